@@ -1,0 +1,112 @@
+"""The one interface between the harness and any implementation. A job holds no expected value."""
+
+from abc import ABC, abstractmethod
+from typing import Self
+
+from msgspec import Struct
+
+from rmsproof_spec.formats import Array, FormatName
+from rmsproof_spec.rules import Algorithm, Settings
+
+# What a job may need beyond the plain rule on one vector, besides the extensions in `OPTIONS`.
+FEATURES = {
+    "layout": "stored coordinates repeated to other lengths",
+    "schedule": "a learning rate that changes",
+    "accumulator": "starting from a given accumulator",
+    "defaults": "being built with no arguments",
+    "shapes": "2-D, transposed, scalar and empty tensors",
+    "tensors": "several tensors",
+    "groups": "tensors with different settings",
+    "late": "a tensor added after the first round",
+    "absent": "a tensor with no gradient in some rounds",
+    "resume": "saving, and loading into a new optimizer",
+    "instances": "two optimizers side by side",
+    "sparse": "sparse gradients",
+}
+
+
+class Sparse(Struct, frozen=True):
+    """A gradient as rows of a 2-D tensor. Rows may repeat, and then add up."""
+
+    rows: Array  # (n,) int64
+    values: Array  # (n, columns)
+
+
+class Tensor(Struct, frozen=True, kw_only=True):
+    """One parameter. Its arrays are in the job's format, and must not be changed: copy them."""
+
+    x: Array  # any shape; if it is not C-contiguous, the implementation's copy should not be either
+    grads: Array  # (T, *x.shape)
+    lr: tuple[float, ...]  # T of them, or one when T = 0
+    settings: Settings  # Python floats. Tensors of one instance with equal settings form a group
+    accumulator: Array | None = None  # in place of the start value
+    absent: frozenset[int] = frozenset()  # rounds, from 0, in which it has no gradient at all
+    joins: int = 0  # the optimizer first hears of it before this round; earlier ones are absent
+    instance: int = 0  # which optimizer it belongs to; in each round they step in turn
+    sparse: tuple[Sparse, ...] | None = None  # if given, pass these T gradients in place of `grads`
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    id: str
+    algorithm: Algorithm
+    dtype: FormatName
+    tensors: tuple[Tensor, ...]
+    path: str = ""  # one of the offer's code paths
+    resume_before: int | None = None  # before this round, move the saved state to a new optimizer
+    defaulted: frozenset[str] = frozenset()  # of lr, rho and eps, those that must not be passed
+
+
+class Trace(Struct, frozen=True):
+    """What one tensor went through, in any floating-point type."""
+
+    x: Array  # (T+1, *shape): row 0 is the start
+    accumulator: Array | None = None  # (T, *shape), after each round, where it is exposed
+
+
+class Offer(Struct, frozen=True, kw_only=True):
+    """What a target can do for one algorithm."""
+
+    dtypes: tuple[FormatName, ...]  # checked unless the user names others
+    declined: tuple[FormatName, ...] = ()  # declared unsupported; any other is tried on request
+    features: frozenset[str]  # of `FEATURES` and `OPTIONS`
+    paths: tuple[str, ...] = ("",)  # every case runs on each: "for-loop", "foreach", "fused", …
+    binding: str = ""  # how it is called, for the verdict to print
+
+
+class Description(Struct, frozen=True):
+    name: str
+    offers: dict[Algorithm, Offer]
+    versions: dict[str, str] = {}  # of the libraries under test
+
+
+class Unsupported(Exception):
+    """The target declares that it cannot do this kind of job."""
+
+
+class TargetFailure(Exception):
+    """The target did not give a usable answer.
+
+    `cause` is a stable finding id: exception, wrong-shape, gradient-overwritten, buffer-overrun,
+    bad-answer, missing-answer, crash or hang. Only `exception` can count as refusing a probe.
+    """
+
+    def __init__(self, cause: str, message: str) -> None:
+        super().__init__(cause, message)
+        self.cause, self.message = cause, message
+
+
+class Target(ABC):
+    description: Description
+
+    @abstractmethod
+    def run(self, job: Job) -> list[Trace]:
+        """One trace for each tensor. Raises only `Unsupported` and `TargetFailure`."""
+
+    def close(self) -> None:  # noqa: B027 (most targets hold nothing)
+        """Release any process."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
