@@ -1,6 +1,7 @@
-"""The command line. Each command has a module, which imports what is heavy only when it runs."""
+"""The command line. Each command has a module with its own `app`, loaded only when it is named."""
 
 import sys
+from importlib import import_module
 
 import typer
 
@@ -8,23 +9,27 @@ from rmsproof_spec import DomainError
 
 from ..errors import UsageError
 
-app = typer.Typer(
-    help="Hold any RMSProp or AdaGrad to a verified specification.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+COMMANDS = ("check", "identify", "fuzz", "audit", "port", "run", "prove", "vectors")
 
 
-@app.callback()
-def _group() -> None:
-    pass
+def application(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        callback=lambda: None,  # keeps the command's name on the line when only one is loaded
+        help="Hold any RMSProp or AdaGrad to a verified specification.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for name in names:
+        app.add_typer(import_module(f"{__name__}.{name}").app)
+    return app
 
 
 def main() -> None:
+    named = tuple(name for name in sys.argv[1:2] if name in COMMANDS)
     try:
-        app()
+        application(named or COMMANDS)(prog_name="rmsproof")
     except (UsageError, DomainError) as error:
         typer.echo(f"error: {error}", err=True)
         sys.exit(2)
