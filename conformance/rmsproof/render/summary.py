@@ -1,0 +1,139 @@
+"""What every output format says about a report, as plain text that each then escapes."""
+
+import shlex
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TypeVar
+
+from ..report import Comparison, Finding, Report, Result, Violation
+from ..terminal import printable
+
+K = TypeVar("K", bound=Hashable)
+
+WORDS = ("PASS", "FAIL", "NOT CHECKED")  # by exit status
+SECTIONS = {"core": "core", "extension": "extensions", "behaviour": "behaviour"}
+
+
+def grouped(results: Iterable[Result], key: Callable[[Result], K]) -> dict[K, list[Result]]:
+    groups: dict[K, list[Result]] = {}
+    for result in results:
+        groups.setdefault(key(result), []).append(result)
+    return groups
+
+
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def some(names: Iterable[str], limit: int = 4) -> str:
+    """The first few of some names, each once."""
+    distinct = list(dict.fromkeys(names))
+    more = f" and {len(distinct) - limit:,} more" if len(distinct) > limit else ""
+    return ", ".join(distinct[:limit]) + more
+
+
+def headline(report: Report) -> str:
+    statuses = Counter(result.status for result in report.results)
+    if report.failures:
+        tried = len(report.results) - statuses["unsupported"]
+        outcome = f"fails {len(report.failures):,} of {counted(tried, 'case')}"
+    elif statuses["pass"]:
+        outcome = f"passes {counted(statuses['pass'], 'case')}"
+    else:
+        outcome = "was judged on no case"
+    return f"{report.target} {outcome} in the {report.dialect} dialect"
+
+
+def table(report: Report) -> list[list[str]]:
+    """A header, and the counts for each algorithm and format. Empty columns are left out."""
+    groups = grouped(report.results, lambda r: (r.algorithm, r.dtype))
+    rows = [{"algorithm": a, "format": f} | _counts(rs) for (a, f), rs in groups.items()]
+    header = [name for name in next(iter(rows), ()) if any(row[name] for row in rows)]
+    return [header, *([row[name] or "-" for name in header] for row in rows)] if rows else []
+
+
+def _counts(results: Sequence[Result]) -> dict[str, str]:
+    def share(chosen: Iterable[Result]) -> str:
+        statuses = Counter(result.status for result in chosen)
+        judged = statuses["pass"] + statuses["fail"]
+        if statuses["fail"]:
+            return f"{statuses['fail']}/{judged} fail"
+        return f"{judged} pass" if judged else ""
+
+    required = [r for r in results if r.tier == "required"]
+    counts = {
+        title: share(r for r in required if r.section == section)
+        for section, title in SECTIONS.items()
+    }
+    counts["hazards"] = share(r for r in results if r.tier == "hazard")
+    for status in ("unjudged", "unsupported"):
+        counts[status] = str(sum(r.status == status for r in results) or "")
+    worst = max((r for r in required if r.judged), key=lambda r: r.error, default=None)
+    counts["worst error"] = f"{in_u(worst.error)} of {in_u(worst.allowed)}" if worst else ""
+    return counts
+
+
+def in_u(error: float) -> str:
+    return f"{error:.0f}u" if 100 <= error < 1e5 else f"{error:.3g}u"
+
+
+def scope(finding: Finding) -> str:
+    """Where a finding shows."""
+    cases = counted(len(finding.cases), "case") if finding.cases else ""
+    parts = (finding.algorithm, ", ".join(finding.dtypes), ", ".join(finding.paths), cases)
+    return "; ".join(part for part in parts if part)
+
+
+def matching(comparison: Comparison) -> str:
+    options = " or ".join(f"--dialect {name}" for name in comparison.dialects)
+    return options and f"If the observed formula is meant, check with {options}."
+
+
+def hazards(report: Report) -> list[str]:
+    """A line for each format in which a hazard struck."""
+    return [
+        f"{dtype}: {some(r.case.split('/', 3)[-1] for r in results)}"
+        for dtype, results in grouped(report.hazards, lambda r: r.dtype).items()
+    ]
+
+
+def smallest(failures: Iterable[Result]) -> Result:
+    """The failure that is easiest to work through by hand."""
+
+    def size(result: Result) -> tuple[float, ...]:
+        v = result.violation
+        where = (0, v.round, v.length) if v else (1, 0, 0)
+        return result.tier != "required", result.section != "core", *where, result.updates
+
+    return min(failures, key=size)
+
+
+def label(result: Result) -> str:
+    return f"{result.case} ({result.path})" if result.path else result.case
+
+
+def details(result: Result) -> list[tuple[str, str]]:
+    """A failure, as named facts."""
+    cause = ": ".join(filter(None, (result.cause, result.message)))
+    facts = [("hunts", result.hunts), ("cause", cause)]
+    facts += _violation(result.violation) if result.violation else []
+    return [(name, fact) for name, fact in facts if fact]
+
+
+def _violation(v: Violation) -> list[tuple[str, str]]:
+    first = v.round - len(v.grads) + 1
+    rounds = f"round {first}" if first == v.round else f"rounds {first} to {v.round}"
+    start = "" if v.accumulator is None else f"; accumulator = {v.accumulator!r} at the start"
+    return [
+        ("where", f"round {v.round:,}, coordinate {v.coordinate:,} of {v.length:,}"),
+        ("settings", ", ".join(f"{name} = {value!r}" for name, value in v.settings.items())),
+        ("inputs", f"x = {v.x!r}; g = {', '.join(map(repr, v.grads))} in {rounds}{start}"),
+        ("expected", f"{v.quantity} in [{v.lo!r}, {v.hi!r}]"),
+        ("observed", f"{v.quantity} = {v.observed}"),
+    ]
+
+
+def rerun(report: Report, result: Result) -> str:
+    """The shell command that runs only this case; empty if the target has no name to give it."""
+    words = (*report.command, "--case", result.case)
+    return printable(shlex.join(words)) if report.command else ""

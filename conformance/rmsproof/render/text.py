@@ -1,0 +1,77 @@
+"""The verdict as plain text, on one screen."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from ..report import Comparison, Finding, Report, Result
+from ..terminal import WIDTH, wrapped
+from . import summary
+
+SHOWN = 6  # findings; the other formats list them all
+_COLOURS = ("32", "31", "33")  # by exit status
+
+
+def verdict(report: Report, width: int = WIDTH, colour: bool = False) -> str:
+    word = summary.WORDS[report.exit_status]
+    headline = wrapped(summary.headline(report), width, f"{word}  ")
+    if colour:
+        headline = f"\x1b[1;{_COLOURS[report.exit_status]}m{word}\x1b[0m{headline[len(word) :]}"
+    failures = report.failures
+    return paragraphs(
+        [headline, *_each("not checked: ", [report.unchecked], width)],
+        _table(summary.table(report), width),
+        diagnosis(report.findings, report.comparisons, width),
+        failure(report, summary.smallest(failures), width) if failures else (),
+        _remarks(report, width),
+    )
+
+
+def paragraphs(*blocks: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, map("\n".join, blocks)))
+
+
+def _each(lead: str, texts: Iterable[str], width: int) -> Iterator[str]:
+    return (wrapped(text, width, lead) for text in dict.fromkeys(texts) if text)
+
+
+def _table(rows: list[list[str]], width: int) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    if sum(widths) + 2 * (len(widths) - 1) <= width:
+        for row in rows:
+            yield "  ".join(map(str.ljust, row, widths)).rstrip()
+        return
+    for algorithm, dtype, *cells in rows[1:]:
+        named = (f"{n} {cell}" for n, cell in zip(rows[0][2:], cells, strict=True) if cell != "-")
+        yield f"{algorithm} {dtype}"
+        yield wrapped(", ".join(named), width, "  ")
+
+
+def diagnosis(
+    findings: Sequence[Finding], comparisons: Iterable[Comparison], width: int = WIDTH
+) -> Iterator[str]:
+    for finding in findings[:SHOWN]:
+        yield wrapped(f"{finding.id}: {finding.message} ({summary.scope(finding)})", width, "* ")
+        yield from _each("  fix: ", [finding.fix], width)
+    if rest := findings[SHOWN:]:
+        yield wrapped(f"also: {summary.some((f.id for f in rest), 12)}", width, "* ")
+    for comparison in comparisons:
+        for side, lines in (("expected", comparison.expected), ("observed", comparison.observed)):
+            lead = f"  {comparison.algorithm} {side}  "
+            for i, line in enumerate(lines):
+                yield wrapped(line, width, " " * len(lead) if i else lead)
+        yield from _each("  ", [summary.matching(comparison)], width)
+
+
+def failure(report: Report, result: Result, width: int = WIDTH) -> Iterator[str]:
+    yield wrapped(f"Smallest failing case: {summary.label(result)}", width)
+    for name, fact in summary.details(result):
+        yield wrapped(fact, width, f"  {name:<9} ")
+    if command := summary.rerun(report, result):
+        yield f"  {'rerun':<9} {command}"  # on one line, to be pasted
+
+
+def _remarks(report: Report, width: int) -> Iterator[str]:
+    yield from _each("hazard: ", summary.hazards(report), width)
+    if report.hazards and not report.strict:
+        yield wrapped("Hazards fail a run only under --strict.", width)
+    yield from _each("note: ", report.notes, width)
+    yield from _each("advice: ", report.advice, width)
