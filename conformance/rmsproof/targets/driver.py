@@ -1,0 +1,167 @@
+"""Plays a job on any stateful optimizer, so that an adapter only says how to take one step."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+from msgspec import Struct
+
+from rmsproof_spec.formats import FORMATS, Array, FormatName
+from rmsproof_spec.rules import Algorithm, Settings
+
+from ..job import Description, Job, Offer, Sparse, Target, Tensor, Trace, Unsupported
+from .arrays import jax_precision
+from .binding import Binding
+from .calls import contained, numbers
+
+Gradients: TypeAlias = dict[int, Array | Sparse]  # by the tensor's place in the job
+
+EVERY_FORMAT: tuple[FormatName, ...] = tuple(fmt.name for fmt in FORMATS.values())
+USUAL_FORMATS: tuple[FormatName, ...] = ("float64", "float32")
+
+
+class Group(Struct, frozen=True):
+    """Tensors that share their settings, and that reach one optimizer together."""
+
+    settings: Settings
+    lr: tuple[float, ...]
+    joins: int
+    tensors: dict[int, Tensor]
+
+
+class Optimizer(ABC):
+    """One live optimizer. It is built from (binding, job, the groups present at the start)."""
+
+    def __init__(self, binding: Binding, job: Job, groups: list[Group]) -> None:
+        self.binding, self.job, self.groups = binding, job, groups
+        self.tensors = {i: tensor for group in groups for i, tensor in group.tensors.items()}
+        self.x: dict[int, Any] = {}  # the parameters, as the library holds them
+        self.build()
+
+    @abstractmethod
+    def build(self) -> None:
+        """Copy the tensors into `self.x`, and construct the optimizer."""
+
+    @abstractmethod
+    def step(self, t: int, grads: Gradients) -> None:
+        """Round t, from 0, with copies of these gradients. Other tensors have none."""
+
+    def read(self, i: int) -> Any:
+        return self.x[i]
+
+    def accumulator(self, i: int) -> Any:
+        """None, unless it is certain which part of the state that is."""
+        return None
+
+    def join(self, group: Group) -> None:
+        raise Unsupported("a tensor cannot be added later")
+
+    def resume(self) -> None:
+        """Save the state, and carry on with a new optimizer that has loaded it."""
+        raise Unsupported("the state cannot be saved")
+
+    def keywords(self, t: int = 0, group: Group | None = None, /, **data: Any) -> dict[str, Any]:
+        """The target's arguments in round t, for a group or else for the first."""
+        group = group or self.groups[0]
+        return self.binding.keywords(self.job, group.settings, group.lr[t], **data)
+
+    def new_rate(self, t: int, group: Group | None = None) -> float | None:
+        """The learning rate, if it changes in round t."""
+        lr = (group or self.groups[0]).lr
+        return lr[t] if t and lr[t] != lr[t - 1] else None
+
+
+def play(job: Job, build: Callable[[Job, list[Group]], Optimizer]) -> list[Trace]:
+    instances = _groups(job)
+    optimizers: dict[int, Optimizer] = {}
+    rows: list[list[Array]] = [[tensor.x.astype(np.float64)] for tensor in job.tensors]
+    sums: list[list[Array]] = [[] for _ in job.tensors]
+
+    def admit(t: int) -> None:
+        for k, groups in instances.items():
+            arriving = [group for group in groups if group.joins == t]
+            if k in optimizers:
+                for group in arriving:
+                    optimizers[k].join(group)
+                    optimizers[k].groups.append(group)
+                    optimizers[k].tensors |= group.tensors
+            elif arriving:
+                optimizers[k] = build(job, arriving)
+
+    admit(0)
+    for t in range(len(job.tensors[0].grads)):
+        if t == job.resume_before:
+            for optimizer in optimizers.values():
+                optimizer.resume()
+        if t:
+            admit(t)
+        for optimizer in optimizers.values():
+            present = ((i, v) for i, v in optimizer.tensors.items() if t not in v.absent)
+            optimizer.step(t, {i: v.sparse[t] if v.sparse else v.grads[t, ...] for i, v in present})
+        for i, tensor in enumerate(job.tensors):
+            if t < tensor.joins:
+                rows[i].append(rows[i][0])
+                continue
+            optimizer = optimizers[tensor.instance]
+            rows[i].append(numbers(optimizer.read(i), tensor.x.shape, "x"))
+            if (accumulator := optimizer.accumulator(i)) is not None:
+                sums[i].append(numbers(accumulator, tensor.x.shape, "the accumulator"))
+    return [
+        Trace(np.stack(x), np.stack(r) if r and len(r) == len(x) - 1 else None)
+        for x, r in zip(rows, sums, strict=True)
+    ]
+
+
+def _groups(job: Job) -> dict[int, list[Group]]:
+    instances: dict[int, dict[Any, Group]] = {}
+    for i, tensor in enumerate(job.tensors):
+        key = (tensor.settings, tensor.lr, tensor.joins)
+        groups = instances.setdefault(tensor.instance, {})
+        groups.setdefault(key, Group(*key, {})).tensors[i] = tensor
+    return {k: list(groups.values()) for k, groups in instances.items()}
+
+
+class Route(Struct, frozen=True):
+    """One algorithm of a target."""
+
+    offer: Offer
+    run: Callable[[Job], list[Trace]]
+    bindings: tuple[Binding, ...]
+    versions: dict[str, str] = {}
+
+
+def stateful(
+    optimizer: Callable[[Binding, Job, list[Group]], Optimizer],
+    binding: Binding,
+    behaviours: Iterable[str],
+    *,
+    paths: Iterable[str] = ("",),
+    dtypes: tuple[FormatName, ...] = EVERY_FORMAT,
+    versions: dict[str, str] | None = None,
+) -> Route:
+    """The route through an `Optimizer`. Its extensions are those that the binding found."""
+    offer = Offer(
+        dtypes=dtypes,
+        features=frozenset({"layout", "instances", *behaviours, *binding.features()}),
+        paths=tuple(paths),
+        binding=str(binding),
+    )
+
+    def run(job: Job) -> list[Trace]:
+        return play(job, lambda job, groups: optimizer(binding, job, groups))
+
+    return Route(offer, run, (binding,), versions or {})
+
+
+class InProcess(Target):
+    def __init__(self, name: str, routes: dict[Algorithm, Route]) -> None:
+        self.routes = routes
+        versions = {k: str(v) for route in routes.values() for k, v in route.versions.items()}
+        self.description = Description(name, {a: r.offer for a, r in routes.items()}, versions)
+
+    def run(self, job: Job) -> list[Trace]:
+        if job.algorithm not in self.routes:
+            raise Unsupported(f"{self.description.name} has no {job.algorithm}")
+        with contained(), jax_precision(job.dtype):
+            return self.routes[job.algorithm].run(job)

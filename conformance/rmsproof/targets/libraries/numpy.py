@@ -1,0 +1,111 @@
+"""The embedded default: both rules in plain NumPy, in the tensor's own format.
+
+It shares no code with the specification, so that checking it means something.
+"""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from rmsproof_spec.formats import Array
+from rmsproof_spec.rules import Algorithm
+
+from ...job import FEATURES, Sparse
+from ...options import Options
+from ..arrays import Arrays
+from ..binding import Binding
+from ..driver import Gradients, Group, Optimizer, Route, stateful
+
+
+def rmsprop(
+    x: Array,
+    g: Array,
+    state: dict[str, Any],
+    lr: float,
+    rho: float,
+    eps: float,
+    momentum: float = 0.0,
+    centered: bool = False,
+    weight_decay: float = 0.0,
+    start: float = 0.0,
+    maximize: bool = False,
+) -> Array:
+    f = x.dtype.type
+    g = _descent(x, g, weight_decay, maximize)
+    r = state["r"] = f(rho) * state.get("r", f(start)) + f(1 - rho) * (g * g)
+    if centered:
+        mean = state["mean"] = f(rho) * state.get("mean", f(0)) + f(1 - rho) * g
+        r = r - mean * mean
+    return _moved(x, g / (np.sqrt(r) + f(eps)), state, lr, momentum)
+
+
+def adagrad(
+    x: Array,
+    g: Array,
+    state: dict[str, Any],
+    lr: float,
+    eps: float,
+    momentum: float = 0.0,
+    lr_decay: float = 0.0,
+    weight_decay: float = 0.0,
+    start: float = 0.0,
+    maximize: bool = False,
+) -> Array:
+    f = x.dtype.type
+    g = _descent(x, g, weight_decay, maximize)
+    r = state["r"] = state.get("r", f(start)) + g * g
+    t = state["t"] = state.get("t", 0) + 1
+    return _moved(x, g / (np.sqrt(r) + f(eps)), state, lr / (1 + (t - 1) * lr_decay), momentum)
+
+
+def _descent(x: Array, g: Array, weight_decay: float, maximize: bool) -> Array:
+    g = -g if maximize else g
+    return g + x.dtype.type(weight_decay) * x if weight_decay else g
+
+
+def _moved(x: Array, direction: Array, state: dict[str, Any], lr: float, momentum: float) -> Array:
+    f = x.dtype.type
+    if momentum:
+        direction = state["buffer"] = f(momentum) * state.get("buffer", f(0)) + direction
+    return np.asarray(x - f(lr) * direction)
+
+
+OPTIMIZERS = {"rmsprop": rmsprop, "adagrad": adagrad}
+
+
+class Plain(Optimizer):
+    def build(self) -> None:
+        self.states: dict[int, dict[str, Any]] = {}
+        for group in self.groups:
+            self.join(group)
+
+    def join(self, group: Group) -> None:
+        for i, tensor in group.tensors.items():
+            self.x[i] = tensor.x
+            self.states[i] = {} if tensor.accumulator is None else {"r": tensor.accumulator}
+
+    def step(self, t: int, grads: Gradients) -> None:
+        for group in self.groups:
+            for i in group.tensors.keys() & grads.keys():
+                x, g = self.x[i], grads[i]
+                if isinstance(g, Sparse):
+                    rows, g = g, np.zeros_like(x)
+                    np.add.at(g, rows.rows, rows.values)
+                self.x[i] = self.binding.call(
+                    self.keywords(t, group, x=x, g=g, state=self.states[i])
+                )
+
+    def accumulator(self, i: int) -> Any:
+        return self.states[i].get("r")
+
+    def resume(self) -> None:
+        self.states = deepcopy(self.states)
+
+
+def built_in(algorithm: Algorithm, options: Options) -> Route:
+    Arrays("numpy", options.device).checked()
+    binding = Binding(OPTIMIZERS[algorithm], algorithm, options, ("x", "g", "state")).nearest()
+    return stateful(
+        Plain, binding, FEATURES.keys() - {"defaults"}, versions={"numpy": np.__version__}
+    )

@@ -1,0 +1,58 @@
+"""Finding out how a target wants to be called, where its signature does not say."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from rmsproof_spec.formats import FORMATS, FormatName
+from rmsproof_spec.rules import Algorithm, Settings
+
+from ..job import Job, TargetFailure, Tensor, Trace, Unsupported
+from .calls import contained
+
+Way = TypeVar("Way")
+
+
+def easy_job(algorithm: Algorithm, dtype: FormatName, *lengths: int, lr: float = 0.5) -> Job:
+    """Two rounds that move every coordinate. The second has the learning rate `lr`."""
+    settings = Settings(eps=0.125, rho=0.75 if algorithm == "rmsprop" else None)
+    ones = (np.ones((3, d), FORMATS[dtype].dtype) for d in lengths)
+    tensors = (Tensor(x=v[0], grads=v[1:], lr=(0.5, lr), settings=settings) for v in ones)
+    return Job(id="trial", algorithm=algorithm, dtype=dtype, tensors=tuple(tensors))
+
+
+class Trial(Generic[Way]):
+    """Runs jobs in the first way in which the target moves x at all, rightly or wrongly.
+
+    The trial waits for the first job, so that a crash or a hang belongs to a case.
+    """
+
+    def __init__(
+        self,
+        ways: Callable[[], Iterable[Way]],
+        run: Callable[[Way, Job], list[Trace]],
+        lengths: Callable[[Way], tuple[int, ...]] = lambda way: (8,),
+    ) -> None:
+        self.ways, self.run, self.lengths = ways, run, lengths
+        self.found: Way | None = None
+
+    def __call__(self, job: Job) -> list[Trace]:
+        return self.run(self.way(job), job)
+
+    def way(self, job: Job) -> Way:
+        if self.found is not None:
+            return self.found
+        answering, raising = [], []
+        for way in self.ways():
+            try:
+                with contained(), suppress(Unsupported):
+                    traces = self.run(way, easy_job(job.algorithm, job.dtype, *self.lengths(way)))
+                    if all((trace.x[-1] != trace.x[0]).any() for trace in traces):
+                        self.found = way
+                        return way
+                answering.append(way)
+            except TargetFailure as failure:
+                (raising if failure.cause == "exception" else answering).append(way)
+        return (answering or raising)[0]  # not kept: another format may fare better
