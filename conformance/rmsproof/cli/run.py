@@ -1,0 +1,56 @@
+"""`rmsproof run`: the reference trajectory of one problem."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from . import shared
+
+app = typer.Typer()
+
+
+@app.command("run")
+def run(
+    file: Annotated[Path, typer.Argument(metavar="PROBLEM.json", show_default=False)],
+    digits: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Correctly rounded significant digits; exact if omitted."),
+    ] = None,
+    analytic: Annotated[bool, typer.Option("--analytic", help="Allow eps = 0.")] = False,
+    dialect: shared.DialectName = None,
+    json: shared.Json = None,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Draw both rules' steps over t, as .svg, .png or .pdf."),
+    ] = None,
+) -> None:
+    """Compute the reference trajectory of a problem."""
+    from ..files import STANDARD_OUTPUT, write_atomically, write_json
+    from ..options import load_dialect
+    from ..plot import figure, steps
+    from ..problem import QUANTITIES, read_problem
+
+    problem, convention = read_problem(file), load_dialect(dialect or "reference")
+    sys.set_int_max_str_digits(0)  # the input's numbers are bounded, but an exact result's are not
+    rows = problem.solve(convention, digits, analytic)
+    texts = {str(name): [list(map(str, row[name])) for row in rows] for name in QUANTITIES}
+    if plot:
+        write_atomically(plot, figure(plot, steps(problem, convention, analytic)))
+    if json:
+        about = {"algorithm": problem.algorithm, "dialect": convention.name, "digits": digits}
+        write_json(json, {"version": 1, **about, **texts, "step": texts["step"][1:]})
+    if json != STANDARD_OUTPUT:
+        typer.echo("\n".join(_table(texts)))
+
+
+def _table(texts: dict[str, list[list[str]]]) -> Iterator[str]:
+    """A line for each round and coordinate. Round 0 is the start."""
+    lines = [("round", "coordinate", *texts)]
+    for t, rows in enumerate(zip(*texts.values(), strict=True)):
+        for i, (accumulator, step, x) in enumerate(zip(*rows, strict=True), 1):
+            lines.append((str(t), str(i), accumulator, step if t else "-", x))
+    widths = [min(max(map(len, column)), 40) for column in zip(*lines, strict=True)]
+    return ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
