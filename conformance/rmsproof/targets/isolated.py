@@ -1,0 +1,135 @@
+"""A Python target in a process of its own, where nothing that it does can spoil the verdict.
+
+Requests are the harness's own objects, pickled. Replies come from a process that runs foreign code,
+so they are plain typed data.
+"""
+
+import os
+import pickle
+import shlex
+import sys
+import traceback
+from typing import BinaryIO, TypeVar
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from rmsproof_spec import DomainError
+from rmsproof_spec.formats import Array
+
+from ..errors import UsageError
+from ..job import Description, Job, Target, TargetFailure, Trace, Unsupported
+from ..options import Options
+from . import open_target
+from .child import Child
+from .supervised import Reply, Supervised
+
+T = TypeVar("T")
+
+# The conversation moves to descriptors 3 and 4 before Python starts, so that no print can reach it.
+WORKER = f"-P -u -c 'from {__name__} import serve; serve()' 3<&0 4>&1 </dev/null >&2"
+MARK = b"rmsproof"  # opens each reply, and is followed by its length in 8 bytes
+
+
+class Packed(Struct, array_like=True):
+    dtype: str
+    shape: tuple[int, ...]
+    data: bytes
+
+    @classmethod
+    def of(cls, array: Array) -> "Packed":
+        return cls(array.dtype.name, array.shape, array.tobytes())
+
+    def array(self) -> Array:
+        return np.frombuffer(self.data, self.dtype).reshape(self.shape)
+
+
+class Outcome(Struct, omit_defaults=True):
+    traces: list[tuple[Packed, Packed | None]] = []
+    unsupported: str | None = None
+    failure: tuple[str, str] | None = None
+
+
+class Isolated(Supervised):
+    def __init__(self, target: str, options: Options) -> None:
+        self._opening = pickle.dumps((sys.path, target, options))
+        super().__init__(target, f"exec {shlex.quote(sys.executable)} {WORKER}", options.timeout)
+
+    def greet(self, child: Child, seconds: float) -> Description:
+        child.send(self._opening, seconds)
+        description, refusal = _receive(child, tuple[Description | None, str])
+        if description is None:
+            raise UsageError(refusal)
+        return description
+
+    def ask(self, child: Child, job: Job, seconds: float) -> Reply:
+        child.send(pickle.dumps(job), seconds)
+        outcome = _receive(child, Outcome)
+        if outcome.unsupported is not None:
+            return Unsupported(outcome.unsupported)
+        if outcome.failure:
+            return TargetFailure(*outcome.failure)
+        return [Trace(x.array(), r.array() if r else None) for x, r in outcome.traces]
+
+
+def _receive(child: Child, schema: type[T]) -> T:
+    try:
+        if child.read(len(MARK)) == MARK:
+            return msgspec.msgpack.decode(child.read(int.from_bytes(child.read(8))), type=schema)
+    except msgspec.DecodeError:
+        pass
+    raise TargetFailure("bad-answer", "wrote to a file descriptor that is not its own")
+
+
+# ---- The child's side
+
+
+def serve() -> None:
+    """Never returns: a thread or an exit handler of the target's must not keep the process alive."""
+    for descriptor in (3, 4):
+        os.set_inheritable(descriptor, False)
+    status = 1
+    try:
+        _converse(os.fdopen(3, "rb"), os.fdopen(4, "wb"))
+        status = 0
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(status)
+
+
+def _converse(requests: BinaryIO, replies: BinaryIO) -> None:
+    def reply(message: object) -> None:
+        body = msgspec.msgpack.encode(message)
+        replies.writelines((MARK, len(body).to_bytes(8), body))
+        replies.flush()
+
+    sys.path[:], name, options = pickle.load(requests)
+    try:
+        target = open_target(name, options)
+    except (UsageError, DomainError) as error:
+        return reply((None, str(error)))
+    with target:
+        reply((target.description, ""))
+        while True:
+            try:
+                job = pickle.load(requests)
+            except EOFError:
+                return None
+            reply(_outcome(target, job))
+
+
+def _outcome(target: Target, job: Job) -> Outcome:
+    try:
+        traces = target.run(job)
+    except Unsupported as reason:
+        return Outcome(unsupported=str(reason))
+    except TargetFailure as failure:
+        return Outcome(failure=(failure.cause, failure.message))
+    return Outcome(
+        [
+            (Packed.of(t.x), None if t.accumulator is None else Packed.of(t.accumulator))
+            for t in traces
+        ]
+    )
