@@ -49,6 +49,11 @@ class Result(Struct, frozen=True, kw_only=True):
     error: float = 0.0  # the worst among the judged steps, in u
     allowed: float = 0.0  # the half-width of that step's band, in u
     violation: Violation | None = None
+    known: str = ""  # the baseline's reason for accepting this failure
+
+    @property
+    def label(self) -> str:
+        return f"{self.case} ({self.path})" if self.path else self.case
 
 
 class Finding(Struct, frozen=True, kw_only=True):
@@ -86,12 +91,17 @@ class Report(Struct, frozen=True, kw_only=True):
     vectors: str = ""  # the version of the set
     command: tuple[str, ...] = ()  # reruns this check; add `--case ID` for one case
     unchecked: str = ""  # what was asked for by name and could not be checked
+    drift: tuple[str, ...] = ()  # each way in which the run differs from its baseline
+    update: tuple[str, ...] = ()  # the command that makes the baseline match the run
+
+    def counts(self, result: Result) -> bool:
+        """Whether a failure of this case would count against the target."""
+        return self.strict or result.tier == "required"
 
     @property
     def failures(self) -> list[Result]:
         """The results that fail the run."""
-        failed = (result for result in self.results if result.status == "fail")
-        return [result for result in failed if self.strict or result.tier == "required"]
+        return [r for r in self.results if r.status == "fail" and self.counts(r) and not r.known]
 
     @property
     def hazards(self) -> list[Result]:
@@ -99,9 +109,9 @@ class Report(Struct, frozen=True, kw_only=True):
 
     @property
     def exit_status(self) -> int:
-        if self.failures:
+        if self.failures or self.drift:
             return 1
-        vouched = any(result.status == "pass" for result in self.results)
+        vouched = any(r.status == "pass" or (r.known and r.judged) for r in self.results)
         return 0 if vouched and not self.unchecked else 2
 
     @property

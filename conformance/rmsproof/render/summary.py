@@ -34,14 +34,17 @@ def some(names: Iterable[str], limit: int = 4) -> str:
 
 def headline(report: Report) -> str:
     statuses = Counter(result.status for result in report.results)
+    known = sum(bool(result.known) for result in report.results)
     if report.failures:
         tried = len(report.results) - statuses["unsupported"]
         outcome = f"fails {len(report.failures):,} of {counted(tried, 'case')}"
-    elif statuses["pass"]:
+    elif statuses["pass"] or known:
         outcome = f"passes {counted(statuses['pass'], 'case')}"
     else:
         outcome = "was judged on no case"
-    return f"{report.target} {outcome} in the {report.dialect} dialect"
+    accepted = f", with {counted(known, 'known failure')}" if known else ""
+    drifted = ", and differs from its baseline" if report.drift else ""
+    return f"{report.target} {outcome} in the {report.dialect} dialect{accepted}{drifted}"
 
 
 def table(report: Report) -> list[list[str]]:
@@ -52,14 +55,16 @@ def table(report: Report) -> list[list[str]]:
     return [header, *([row[name] or "-" for name in header] for row in rows)] if rows else []
 
 
-def _counts(results: Sequence[Result]) -> dict[str, str]:
-    def share(chosen: Iterable[Result]) -> str:
-        statuses = Counter(result.status for result in chosen)
-        judged = statuses["pass"] + statuses["fail"]
-        if statuses["fail"]:
-            return f"{statuses['fail']}/{judged} fail"
-        return f"{judged} pass" if judged else ""
+def share(results: Iterable[Result]) -> str:
+    """How some results fared, in two words; empty if none was judged."""
+    statuses = Counter(result.status for result in results)
+    judged = statuses["pass"] + statuses["fail"]
+    if statuses["fail"]:
+        return f"{statuses['fail']}/{judged} fail"
+    return f"{judged} pass" if judged else ""
 
+
+def _counts(results: Sequence[Result]) -> dict[str, str]:
     required = [r for r in results if r.tier == "required"]
     counts = {
         title: share(r for r in required if r.section == section)
@@ -89,12 +94,26 @@ def matching(comparison: Comparison) -> str:
     return options and f"If the observed formula is meant, check with {options}."
 
 
-def hazards(report: Report) -> list[str]:
-    """A line for each format in which a hazard struck."""
-    return [
-        f"{dtype}: {some(r.case.split('/', 3)[-1] for r in results)}"
-        for dtype, results in grouped(report.hazards, lambda r: r.dtype).items()
-    ]
+def remarks(report: Report) -> list[tuple[str, str]]:
+    """All that bears on a verdict without deciding it, each with its kind."""
+    known = grouped((r for r in report.results if r.known), lambda r: r.known)
+    lines = [("known", f"{reason} ({counted(len(rs), 'case')})") for reason, rs in known.items()]
+    for dtype, results in grouped(report.hazards, lambda r: r.dtype).items():
+        lines.append(("hazard", f"{dtype}: {some(r.case.split('/', 3)[-1] for r in results)}"))
+    if report.hazards and not report.strict:
+        lines.append(("note", "hazards fail a run only under --strict"))
+    lines += [("note", note) for note in report.notes]
+    lines += [("advice", advice) for advice in report.advice]
+    return list(dict.fromkeys(lines))
+
+
+def findings_by_case(report: Report) -> Callable[[Result], list[Finding]]:
+    """A lookup of the findings that account for a result."""
+    by_case: dict[str, list[Finding]] = {}
+    for finding in report.findings:
+        for case in dict.fromkeys(finding.cases):
+            by_case.setdefault(case, []).append(finding)
+    return lambda r: [f for f in by_case.get(r.case, ()) if not f.paths or r.path in f.paths]
 
 
 def smallest(failures: Iterable[Result]) -> Result:
@@ -106,10 +125,6 @@ def smallest(failures: Iterable[Result]) -> Result:
         return result.tier != "required", result.section != "core", *where, result.updates
 
     return min(failures, key=size)
-
-
-def label(result: Result) -> str:
-    return f"{result.case} ({result.path})" if result.path else result.case
 
 
 def details(result: Result) -> list[tuple[str, str]]:
@@ -135,5 +150,8 @@ def _violation(v: Violation) -> list[tuple[str, str]]:
 
 def rerun(report: Report, result: Result) -> str:
     """The shell command that runs only this case; empty if the target has no name to give it."""
-    words = (*report.command, "--case", result.case)
-    return printable(shlex.join(words)) if report.command else ""
+    return shell((*report.command, "--case", result.case)) if report.command else ""
+
+
+def shell(words: Iterable[str]) -> str:
+    return printable(shlex.join(words))

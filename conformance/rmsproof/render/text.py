@@ -19,9 +19,11 @@ def verdict(report: Report, width: int = WIDTH, colour: bool = False) -> str:
     return paragraphs(
         [headline, *_each("not checked: ", [report.unchecked], width)],
         _table(summary.table(report), width),
-        diagnosis(report.findings, report.comparisons, width),
+        diagnosis(report.findings, width),
+        formulas(report.comparisons, width),
         failure(report, summary.smallest(failures), width) if failures else (),
-        _remarks(report, width),
+        (wrapped(text, width, f"{kind}: ") for kind, text in summary.remarks(report)),
+        drift(report, width),
     )
 
 
@@ -45,14 +47,15 @@ def _table(rows: list[list[str]], width: int) -> Iterator[str]:
         yield wrapped(", ".join(named), width, "  ")
 
 
-def diagnosis(
-    findings: Sequence[Finding], comparisons: Iterable[Comparison], width: int = WIDTH
-) -> Iterator[str]:
+def diagnosis(findings: Sequence[Finding], width: int = WIDTH) -> Iterator[str]:
     for finding in findings[:SHOWN]:
         yield wrapped(f"{finding.id}: {finding.message} ({summary.scope(finding)})", width, "* ")
         yield from _each("  fix: ", [finding.fix], width)
     if rest := findings[SHOWN:]:
         yield wrapped(f"also: {summary.some((f.id for f in rest), 12)}", width, "* ")
+
+
+def formulas(comparisons: Iterable[Comparison], width: int = WIDTH) -> Iterator[str]:
     for comparison in comparisons:
         for side, lines in (("expected", comparison.expected), ("observed", comparison.observed)):
             lead = f"  {comparison.algorithm} {side}  "
@@ -62,16 +65,18 @@ def diagnosis(
 
 
 def failure(report: Report, result: Result, width: int = WIDTH) -> Iterator[str]:
-    yield wrapped(f"Smallest failing case: {summary.label(result)}", width)
+    yield wrapped(f"Smallest failing case: {result.label}", width)
+    yield from facts(report, result, width)
+
+
+def facts(report: Report, result: Result, width: int = WIDTH) -> Iterator[str]:
     for name, fact in summary.details(result):
         yield wrapped(fact, width, f"  {name:<9} ")
     if command := summary.rerun(report, result):
         yield f"  {'rerun':<9} {command}"  # on one line, to be pasted
 
 
-def _remarks(report: Report, width: int) -> Iterator[str]:
-    yield from _each("hazard: ", summary.hazards(report), width)
-    if report.hazards and not report.strict:
-        yield wrapped("Hazards fail a run only under --strict.", width)
-    yield from _each("note: ", report.notes, width)
-    yield from _each("advice: ", report.advice, width)
+def drift(report: Report, width: int = WIDTH) -> Iterator[str]:
+    yield from _each("baseline: ", report.drift, width)
+    if report.drift and report.update:
+        yield f"To accept this run: {summary.shell(report.update)}"
