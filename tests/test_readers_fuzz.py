@@ -1,0 +1,108 @@
+"""Whatever a file holds, a reader gives a value or a `UsageError`: never another exception."""
+
+import copy
+import json
+from contextlib import suppress
+
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rmsproof.baseline import baseline_of, compared, read_baseline
+from rmsproof.dialect_files import read_dialect, write_dialect
+from rmsproof.errors import UsageError
+from rmsproof.problem import read_problem
+from rmsproof_spec import DomainError
+from rmsproof_spec.dialects import DIALECTS, REFERENCE
+from sample_reports import FAILING
+
+FUZZ = settings(max_examples=150, derandomize=True, database=None, deadline=None)
+
+PROBLEM = {"algorithm": "rmsprop", "x": [0, 1], "grads": [[2, 0], [1, -3]], "lr": [0.1, 0.2]}
+PROBLEM |= {"rho": 0.9, "eps": 1e-8, "momentum": 0.5, "centered": True, "accumulator": [0, 1]}
+DIALECT = json.loads(msgspec.json.encode(DIALECTS["keras"]))
+DIALECT["rmsprop"]["deviations"] = [{"name": "eps-fixed", "value": 1e-7}]
+
+# Each sample, and a use of what is read: what a reader lets through must not break later.
+READERS = {
+    "problem": (PROBLEM, lambda path: read_problem(path).solve(REFERENCE, 5, False)),
+    "dialect": (DIALECT, lambda path: write_dialect(path, read_dialect(path))),
+    "baseline": (
+        json.loads(msgspec.json.encode(baseline_of(FAILING))),
+        lambda path: str(compared(FAILING, read_baseline(path))),
+    ),
+}
+
+NEAR_MISSES = ["", " ", "1/0", "0x", "1e999999999", "-0", "nan", "١", "\ud800", "TRUE", "1_0"]
+VALUES = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.text()
+    | st.sampled_from(NEAR_MISSES),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+    max_leaves=4,
+)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("fuzz")
+
+
+def places(tree):
+    keys = tree if isinstance(tree, dict) else range(len(tree)) if isinstance(tree, list) else ()
+    for key in keys:
+        yield tree, key
+        yield from places(tree[key])
+
+
+def spliced(data, content):
+    start = data.draw(st.integers(0, len(content)))
+    return (
+        content[:start]
+        + data.draw(st.binary(max_size=4))
+        + content[start + data.draw(st.integers(0, 8)) :]
+    )
+
+
+@pytest.mark.parametrize("kind", READERS)
+def test_the_samples_are_sound(folder, kind):
+    sample, use = READERS[kind]
+    (folder / "f.json").write_text(json.dumps(sample))
+    use(folder / "f.json")
+
+
+@pytest.mark.parametrize("kind", READERS)
+@FUZZ
+@given(data=st.data())
+def test_any_value_in_any_place(folder, kind, data):
+    sample, use = copy.deepcopy(READERS[kind])
+    options = list(places(sample))
+    parent, key = options[data.draw(st.integers(0, len(options) - 1))]
+    parent[key] = data.draw(VALUES)
+    (folder / "f.json").write_text(json.dumps(sample))
+    with suppress(UsageError, DomainError):
+        use(folder / "f.json")
+
+
+@pytest.mark.parametrize("kind", READERS)
+@FUZZ
+@given(data=st.data())
+def test_any_damage_to_the_bytes(folder, kind, data):
+    sample, use = READERS[kind]
+    (folder / "f.json").write_bytes(spliced(data, json.dumps(sample).encode()))
+    with suppress(UsageError, DomainError):
+        use(folder / "f.json")
+
+
+@FUZZ
+@given(data=st.data())
+def test_any_damage_to_toml(folder, data):
+    path = folder / "f.toml"
+    write_dialect(path, DIALECTS["keras"])
+    path.write_bytes(spliced(data, path.read_bytes()))
+    with suppress(UsageError):
+        read_dialect(path)
