@@ -1,15 +1,21 @@
 """What the tests of targets in other processes share."""
 
+import json
+import shlex
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 
+from command_line import rmsproof
 from rmsproof.job import Job, TargetFailure, Tensor
 from rmsproof_spec.formats import FORMATS
 from rmsproof_spec.rules import Settings
 
+ROOT = Path(__file__).parents[1]
 TRIGGER = 7.0  # the first x of a job on which a faulty target misbehaves
 
 
@@ -41,3 +47,16 @@ def ended(pid):
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def server(**hooks):
+    """The command that starts tests/server.py."""
+    words = [f"--{when}={statement}" for when, statement in hooks.items()]
+    return shlex.join(["exec", sys.executable, "-IS", str(ROOT / "tests/server.py"), *words])
+
+
+def verdict(*words):
+    """The exit status and the JSON report of `rmsproof check`."""
+    outcome = rmsproof("check", *words, "--json", "-")
+    assert outcome.out, outcome.err
+    return outcome.status, json.loads(outcome.out)

@@ -4,7 +4,7 @@ The docstrings here are published, as the descriptions in the protocol's schema.
 """
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 import numpy as np
@@ -17,9 +17,7 @@ from ..job import Job, TargetFailure, Tensor, Trace
 
 VERSION: Literal[1] = 1
 
-_AS_TEXT = {"type": ["number", "string"], "pattern": "^-?([nN][aA][nN]|[iI]nf(inity)?|[0-9].*)$"}
-Number = Annotated[float, Meta(extra_json_schema=_AS_TEXT)]
-Rows = list[list[Number]]
+Rows = list[list[float]]
 
 
 class Message(Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -62,18 +60,18 @@ class SparseGradient(Message):
 class Inputs(Message):
     """One tensor, flat in row-major order, with a row of `grads` and an `lr` for each round."""
 
-    x: list[Number]
-    grads: list[list[Number] | None]
-    lr: list[Number] | None = None
-    rho: Number | None = None
-    eps: Number | None = None
-    start: Number | None = None
-    momentum: Number | None = None
-    weight_decay: Number | None = None
-    lr_decay: Number | None = None
+    x: list[float]
+    grads: list[list[float] | None]
+    lr: list[float] | None = None
+    rho: float | None = None
+    eps: float | None = None
+    start: float | None = None
+    momentum: float | None = None
+    weight_decay: float | None = None
+    lr_decay: float | None = None
     centered: bool = False
     maximize: bool = False
-    accumulator: list[Number] | None = None
+    accumulator: list[float] | None = None
     shape: list[int] | None = None
     transposed: bool = False
     joins: int = 0
@@ -97,7 +95,7 @@ class Outputs(Message):
 
     x: Rows
     accumulator: Rows | None = None
-    grads: list[list[Number] | None] | None = None
+    grads: list[list[float] | None] | None = None
 
 
 class Answer(Message):
@@ -108,14 +106,13 @@ class Answer(Message):
     error: str | None = None
 
 
-def schema() -> dict[str, Any]:
-    messages, definitions = msgspec.json.schema_components((Hello, Greeting, Request, Answer))
-    return {
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "title": f"A line of the rmsproof protocol, version {VERSION}",
-        "anyOf": list(messages),
-        "$defs": definitions,
-    }
+def schema(of: Any = Hello | Greeting | Request | Answer) -> dict[str, Any]:
+    """The JSON Schema of a line of the protocol, or of a file that is made of its messages."""
+    choices, definitions = msgspec.json.schema_components(get_args(of) or [of])
+    draft = "https://json-schema.org/draft/2020-12/schema"
+    text = msgspec.json.encode({"$schema": draft, "anyOf": choices, "$defs": definitions})
+    as_text = b'"type":["number","string"],"pattern":"^-?([nN]a[nN]|[iI]nf(inity)?|[0-9].*)$"'
+    return msgspec.json.decode(text.replace(b'"type":"number"', as_text), type=dict)
 
 
 def request(job: Job) -> Request:
