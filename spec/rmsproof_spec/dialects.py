@@ -120,6 +120,54 @@ _LIBRARIES = (
         ),
         Convention(epsilon="absent", start=0.1, defaults=Defaults()),
     ),
+    _dialect(
+        "tensorflow",  # its raw ops, which have no defaults
+        Convention(epsilon="inside", momentum="lr-inside", centered=True),
+        Convention(),
+    ),
+    _dialect(
+        "tfjs",
+        Convention(
+            epsilon="inside",
+            momentum="lr-inside",
+            centered=True,
+            defaults=Defaults(None, 0.9, 1e-7),
+        ),
+        Convention(
+            epsilon="inside",
+            start=0.1,
+            defaults=Defaults(eps=1e-7),
+            deviations=(Change("eps-fixed", 1e-7),),
+        ),
+    ),
+    _dialect(
+        "mlx",
+        Convention(defaults=Defaults(None, 0.99, 1e-8)),
+        Convention(defaults=Defaults(eps=1e-8)),
+    ),
+    _dialect(
+        "paddle",
+        Convention(
+            epsilon="inside",
+            momentum="lr-inside",
+            weight_decay="coupled",
+            centered=True,
+            defaults=Defaults(None, 0.95, 1e-6),
+        ),
+        Convention(weight_decay="coupled", defaults=Defaults(eps=1e-6)),
+    ),
+    _dialect(
+        "timm",
+        Convention(
+            epsilon="inside",
+            start=1.0,
+            momentum="lr-inside",
+            weight_decay="coupled",
+            centered=True,
+            defaults=Defaults(0.01, 0.9, 1e-10),
+        ),
+        None,
+    ),
     _dialect("onnx", None, Convention(weight_decay="coupled", defaults=Defaults(eps=1e-6))),
 )
 

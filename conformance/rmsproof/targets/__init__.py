@@ -2,34 +2,34 @@
 
 import pkgutil
 from collections.abc import Callable
-from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from rmsproof_spec.rules import ALGORITHMS, Algorithm
+from rmsproof_spec.rules import ALGORITHMS
 
 from ..errors import UsageError
 from ..job import Target
 from ..options import Options
 from . import libraries
+from .arrays import KINDS
 from .binding import algorithm_of, require_known_names
 from .calls import name_of
-from .driver import InProcess, Route
-from .functions import function_route
+from .driver import InProcess
 from .loading import implementations, load
+from .objects import adapter, route_of
 
 BUILT_IN = tuple(module.name for module in pkgutil.iter_modules(libraries.__path__))
 
-_DISTRIBUTIONS = {"mlx": '"mlx[cpu]"', "paddle": "paddlepaddle", "keras": "keras jax"}
-
 
 def open_target(target: str | Callable[..., Any] | type | ModuleType, options: Options) -> Target:
-    """Bind a TARGET string, a module, a class or a function. Nothing of it is called yet."""
+    """Bind a TARGET string, a module, a class or a function. No step is taken yet."""
+    if options.arrays not in (None, *KINDS):
+        raise UsageError(f"--arrays: expected one of {', '.join(KINDS)}, got {options.arrays!r}")
     name = target if isinstance(target, str) else name_of(target)
     wanted = options.algorithms or ALGORITHMS
     if isinstance(target, str) and target in BUILT_IN:
-        adapter = _adapter(target)
-        routes = {a: adapter.built_in(a, options) for a in wanted if a in adapter.OPTIMIZERS}
+        library = adapter(target)
+        routes = {a: library.built_in(a, options) for a in wanted if a in library.OPTIMIZERS}
     else:
         found = load(target) if isinstance(target, str) else target
         if isinstance(found, ModuleType):
@@ -38,20 +38,12 @@ def open_target(target: str | Callable[..., Any] | type | ModuleType, options: O
             chosen = {algorithm_of(found, options): found}
         else:
             raise UsageError(f"{name} is not a function, a class or a module")
-        routes = {a: _route(f, a, options) for a, f in chosen.items()}
+        routes = {a: route_of(f, a, options) for a, f in chosen.items()}
     if not routes:
         raise UsageError(f"{name} has no {' or '.join(wanted)}")
     require_known_names(name, [b for route in routes.values() for b in route.bindings], options)
+    if options.device not in (None, "cpu") and not all(
+        route.on_device for route in routes.values()
+    ):
+        raise UsageError(f"--device: {name} is not given torch or JAX arrays; see --arrays")
     return InProcess(name, routes)
-
-
-def _route(implementation: Any, algorithm: Algorithm, options: Options) -> Route:
-    return function_route(implementation, algorithm, options)
-
-
-def _adapter(library: str) -> ModuleType:
-    try:
-        return import_module(f"{libraries.__name__}.{library}")
-    except Exception as error:
-        install = f"pip install {_DISTRIBUTIONS.get(library, library)}"
-        raise UsageError(f"cannot import {library} ({error}); try: {install}") from None

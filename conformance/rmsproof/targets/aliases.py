@@ -23,8 +23,8 @@ DATA = {
     "variable variables",
     "g": "g grads grad gradient gradients gs dx dw dtheta d_p param_grad",
     "state": "state accumulator acc accum r v s cache square_avg sq_avg avg_sq mean_square ms "
-    "state_sum sum_sq sum_squares nu h G",
-    "buffer": "buffer buf momentum_buffer momentum_buf mom_buf velocity",
+    "state_sum sum_sq sum_squares nu h G velocity",
+    "buffer": "buffer buf momentum_buffer momentum_buf mom_buf mom velocity",
     "mean": "mean grad_avg mean_grad avg_grad mg",
     "t": "t step iteration step_count timestep",
     "size": "n d dim size numel length n_params num_params n_elements",
@@ -39,3 +39,4 @@ ALIASES = {
     role: (names + " " + _GREEK.get(role, "")).split() for role, names in (SETTINGS | DATA).items()
 }
 PLURALS = frozenset({"grads", "gradients", "gs", "params", "parameters", "weights", "variables"})
+AMBIGUOUS = frozenset({"alpha", "beta", "gamma", "decay", "decay_factor", "momentum"})

@@ -42,8 +42,6 @@ class Arrays(Struct, frozen=True):
 
     def checked(self) -> "Arrays":
         """Refuse a library or a device that is not there."""
-        if self.kind not in KINDS:
-            raise UsageError(f"--arrays: expected one of {', '.join(KINDS)}, got {self.kind!r}")
         try:
             import_module(self.kind)
         except ImportError:
@@ -63,7 +61,13 @@ class Arrays(Struct, frozen=True):
 
 def declared_arrays(options: Options, *bindings: Binding) -> Arrays | None:
     """The kind that the options or the annotations name. None leaves it to a trial."""
-    annotations = " ".join(str(p.annotation) for b in bindings for p in b.parameters.values())
+    data = (
+        b.parameters[b.names[role]]
+        for b in bindings
+        for role in ("x", "g")
+        if b.names.get(role) in b.parameters
+    )
+    annotations = " ".join(str(parameter.annotation) for parameter in data)
     marks = {
         "torch": ("torch.", "Tensor"),
         "jax": ("jax.", "jnp."),

@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterable, Sequence
 from inspect import Parameter
 from typing import Any
 
+import numpy as np
+
 from rmsproof_spec.dialects import Convention
+from rmsproof_spec.formats import Array
 from rmsproof_spec.rules import OPTIONS, Algorithm, Settings
 
 from ..errors import UsageError
-from ..job import Job
+from ..job import Job, Tensor
 from ..options import Options
-from .aliases import ALIASES, SETTINGS
+from .aliases import ALIASES, AMBIGUOUS, SETTINGS
 from .calls import name_of
 
 CORE = ("lr", "rho", "eps")
@@ -34,8 +37,9 @@ class Binding:
         data: Sequence[str] = (),
         positional: Sequence[str] = (),
         skip: int = 0,  # leading parameters to leave out, such as `self`
+        elsewhere: Iterable[str] = (),  # roles that another call of the same target takes
     ) -> None:
-        self.function, self.algorithm = function, algorithm
+        self.function, self.algorithm, self.elsewhere = function, algorithm, set(elsewhere)
         self.convention = options.dialect.convention(algorithm) or Convention()
         layers, self.open = _signature(function, skip)
         self.parameters = {name: p for layer in layers for name, p in layer.items()}
@@ -59,6 +63,8 @@ class Binding:
 
     def _match(self, role: str, layer: dict[str, Parameter]) -> None:
         for alias in ALIASES[role]:
+            if role in self.elsewhere and alias in AMBIGUOUS:
+                continue
             for name, parameter in layer.items():
                 if (
                     role in self.names
@@ -83,9 +89,9 @@ class Binding:
         given = {*self.names.values(), *self.pinned, *self.preset}
         return [name for name in self.parameters if self.required(name) and name not in given]
 
-    def complete(self, *roles: str, elsewhere: Iterable[str] = ()) -> "Binding":
+    def complete(self, *roles: str) -> "Binding":
         """Insist on these roles, on η, ρ and ε unless bound `elsewhere`, and on nothing left over."""
-        core = [role for role in self.core if role not in elsewhere]
+        core = [role for role in self.core if role not in self.elsewhere]
         if self.open:
             self.names = {role: role for role in core} | self.names
         missing = [role for role in (*roles, *core) if role not in self.names]
@@ -140,6 +146,13 @@ class Binding:
             elif self.required(name):
                 keywords.setdefault(name, False if role in ("centered", "maximize") else 0.0)
         return keywords | self.pinned
+
+    def first_accumulator(self, tensor: Tensor) -> Array:
+        """For a state that the caller owns: the given one, or else the start value in force."""
+        if tensor.accumulator is not None:
+            return tensor.accumulator.copy()
+        start = tensor.settings.start
+        return np.full_like(tensor.x, self.convention.start if start is None else start)
 
     def call(self, keywords: dict[str, Any], function: Callable[..., Any] | None = None) -> Any:
         """By position as far as possible, which any decorator or compiled function accepts."""
@@ -199,6 +212,8 @@ def _signature(function: Any, skip: int) -> tuple[list[dict[str, Parameter]], bo
         current = list(inspect.signature(function).parameters.values())[skip:]
     except (TypeError, ValueError):  # compiled code
         return [{}], False
+    if [p.kind for p in current] == [*_VARIADIC] and not inspect.isclass(function) and not skip:
+        return [{n: Parameter(n, Parameter.POSITIONAL_ONLY) for n in ("x", "grads")}], True
     layers = [{p.name: p for p in current if p.kind not in _VARIADIC}]
     bases = [c for c in getattr(function, "__mro__", ())[:-1] if "__init__" in vars(c)][1:]
     for base in bases:

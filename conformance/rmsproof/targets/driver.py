@@ -10,12 +10,12 @@ from msgspec import Struct
 from rmsproof_spec.formats import FORMATS, Array, FormatName
 from rmsproof_spec.rules import Algorithm, Settings
 
-from ..job import Description, Job, Offer, Sparse, Target, Tensor, Trace, Unsupported
+from ..job import Description, Job, Offer, Target, Tensor, Trace, Unsupported
 from .arrays import jax_precision
 from .binding import Binding
 from .calls import contained, numbers
 
-Gradients: TypeAlias = dict[int, Array | Sparse]  # by the tensor's place in the job
+Gradients: TypeAlias = dict[int, Any]  # an array or a `Sparse`, by the tensor's place in the job
 
 EVERY_FORMAT: tuple[FormatName, ...] = tuple(fmt.name for fmt in FORMATS.values())
 USUAL_FORMATS: tuple[FormatName, ...] = ("float64", "float32")
@@ -45,7 +45,7 @@ class Optimizer(ABC):
 
     @abstractmethod
     def step(self, t: int, grads: Gradients) -> None:
-        """Round t, from 0, with copies of these gradients. Other tensors have none."""
+        """Round t, from 0. The library gets copies of these gradients; other tensors have none."""
 
     def read(self, i: int) -> Any:
         return self.x[i]
@@ -129,6 +129,7 @@ class Route(Struct, frozen=True):
     run: Callable[[Job], list[Trace]]
     bindings: tuple[Binding, ...]
     versions: dict[str, str] = {}
+    on_device: bool = False  # it heeds --device
 
 
 def stateful(
@@ -139,6 +140,7 @@ def stateful(
     paths: Iterable[str] = ("",),
     dtypes: tuple[FormatName, ...] = EVERY_FORMAT,
     versions: dict[str, str] | None = None,
+    on_device: bool = False,
 ) -> Route:
     """The route through an `Optimizer`. Its extensions are those that the binding found."""
     offer = Offer(
@@ -151,7 +153,7 @@ def stateful(
     def run(job: Job) -> list[Trace]:
         return play(job, lambda job, groups: optimizer(binding, job, groups))
 
-    return Route(offer, run, (binding,), versions or {})
+    return Route(offer, run, (binding,), versions or {}, on_device)
 
 
 class InProcess(Target):

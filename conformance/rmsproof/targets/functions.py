@@ -33,7 +33,8 @@ def function_route(function: Any, algorithm: Algorithm, options: Options) -> Rou
         features=frozenset({"layout", "schedule", *features}),
         binding=f"{binding}, {kind}" + (f", {arrays}" if arrays else ""),
     )
-    return Route(offer, Trial(lambda: possible_arrays(arrays), partial(run, binding)), (binding,))
+    trial = Trial(lambda: possible_arrays(arrays), partial(run, binding))
+    return Route(offer, trial, (binding,), on_device=True)
 
 
 def _is_kernel(binding: Binding) -> bool:

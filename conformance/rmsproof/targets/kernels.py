@@ -6,7 +6,7 @@ import numpy as np
 
 from rmsproof_spec.formats import Array
 
-from ..job import Job, Sparse, TargetFailure
+from ..job import Job, TargetFailure
 from .arrays import Arrays
 from .binding import Binding
 from .calls import numbers, require_intact
@@ -52,12 +52,7 @@ class Kernel(Optimizer):
 
     def build(self) -> None:
         ((self.index, tensor),) = self.tensors.items()
-        start = tensor.settings.start
-        state = np.full_like(tensor.x, self.binding.convention.start if start is None else start)
-        values = {
-            "x": tensor.x,
-            "state": state if tensor.accumulator is None else tensor.accumulator,
-        }
+        values = {"x": tensor.x, "state": self.binding.first_accumulator(tensor)}
         roles = {name: role for role, name in self.binding.names.items()}
         extra = [roles[n] for n in self.binding.parameters if roles.get(n) in ("buffer", "mean")]
         values |= {role: np.zeros_like(tensor.x) for role in extra}
@@ -66,7 +61,6 @@ class Kernel(Optimizer):
 
     def step(self, t: int, grads: Gradients) -> None:
         g = grads[self.index]
-        assert not isinstance(g, Sparse)
         gradient = Guarded(self.arrays, g, "g")
         data = {**self.held, "g": gradient.inner, "t": t + 1, "size": g.size}
         self._take(self.binding.call(self.keywords(t, **data)))

@@ -1,7 +1,6 @@
 """Finding out how a target wants to be called, where its signature does not say."""
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -44,15 +43,23 @@ class Trial(Generic[Way]):
     def way(self, job: Job) -> Way:
         if self.found is not None:
             return self.found
-        answering, raising = [], []
+        answering: list[Way] = []
+        raising: list[Way] = []
         for way in self.ways():
-            try:
-                with contained(), suppress(Unsupported):
-                    traces = self.run(way, easy_job(job.algorithm, job.dtype, *self.lengths(way)))
-                    if all((trace.x[-1] != trace.x[0]).any() for trace in traces):
-                        self.found = way
-                        return way
-                answering.append(way)
-            except TargetFailure as failure:
-                (raising if failure.cause == "exception" else answering).append(way)
+            outcome = self._outcome(way, job)
+            # Damage to a buffer settles it too: another kind of array might only hide the damage.
+            if outcome in ("moved", "gradient-overwritten", "buffer-overrun"):
+                self.found = way
+                return way
+            (raising if outcome == "exception" else answering).append(way)
         return (answering or raising)[0]  # not kept: another format may fare better
+
+    def _outcome(self, way: Way, job: Job) -> str:
+        try:
+            with contained():
+                traces = self.run(way, easy_job(job.algorithm, job.dtype, *self.lengths(way)))
+        except Unsupported:
+            return "exception"
+        except TargetFailure as failure:
+            return failure.cause
+        return "moved" if all((trace.x[-1] != trace.x[0]).any() for trace in traces) else "still"

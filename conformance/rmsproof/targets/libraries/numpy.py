@@ -13,7 +13,6 @@ from rmsproof_spec.rules import Algorithm
 
 from ...job import FEATURES, Sparse
 from ...options import Options
-from ..arrays import Arrays
 from ..binding import Binding
 from ..driver import Gradients, Group, Optimizer, Route, stateful
 
@@ -104,7 +103,6 @@ class Plain(Optimizer):
 
 
 def built_in(algorithm: Algorithm, options: Options) -> Route:
-    Arrays("numpy", options.device).checked()
     binding = Binding(OPTIMIZERS[algorithm], algorithm, options, ("x", "g", "state")).nearest()
     return stateful(
         Plain, binding, FEATURES.keys() - {"defaults"}, versions={"numpy": np.__version__}

@@ -1,0 +1,138 @@
+"""keras.optimizers.RMSprop and Adagrad, and any Keras optimizer class, on any backend."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from msgspec.structs import replace
+
+from rmsproof_spec.rules import Algorithm
+
+from ...job import Job, Trace
+from ...options import Options
+from ..arrays import Arrays
+from ..binding import Binding
+from ..calls import require_intact
+from ..driver import Gradients, Group, Optimizer, Route, stateful
+
+# Left to itself, Keras asks for TensorFlow whether or not that is installed.
+if "keras" not in sys.modules and (
+    _found := next(filter(find_spec, ("jax", "tensorflow", "torch")), None)
+):
+    os.environ.setdefault("KERAS_BACKEND", _found)
+keras = import_module("keras")
+
+OPTIMIZERS = {"rmsprop": keras.optimizers.RMSprop, "adagrad": keras.optimizers.Adagrad}
+
+BEHAVIOURS = ("schedule", "shapes", "tensors", "absent", "resume")
+BACKEND = keras.backend.backend()
+
+
+class Keras(Optimizer):
+    def __init__(
+        self,
+        slot: str | None,
+        compiled: dict[Any, Any],
+        binding: Binding,
+        job: Job,
+        groups: list[Group],
+    ) -> None:
+        self.slot = slot  # the attribute that lists the accumulators, where known
+        self.compiled = compiled  # steps by their settings, shared between jobs
+        super().__init__(binding, job, groups)
+
+    def build(self) -> None:
+        for i, tensor in self.tensors.items():
+            self.x[i] = keras.Variable(self._tensor(tensor.x), dtype=self.job.dtype, name=f"p{i}")
+        self._construct()
+        for i, tensor in self.tensors.items():
+            if tensor.accumulator is not None:
+                self._accumulator(i).assign(self._tensor(tensor.accumulator))
+
+    def _tensor(self, values: Any) -> Any:
+        copy = Arrays("torch" if BACKEND == "torch" else "numpy").copy(values)
+        return keras.ops.convert_to_tensor(copy, self.job.dtype)
+
+    def _construct(self) -> None:
+        self.optimizer = self.binding.call(self.keywords())
+        self.optimizer.build(list(self.x.values()))
+
+    def step(self, t: int, grads: Gradients) -> None:
+        if (lr := self.new_rate(t)) is not None:
+            self.optimizer.learning_rate = lr
+        given = {i: self._tensor(g) for i, g in grads.items()}
+        if given and self.job.path == "jit":
+            self._apply_compiled([given.get(i) for i in self.x])
+        elif given:
+            self.optimizer.apply(list(given.values()), [self.x[i] for i in given])
+        for i, g in grads.items():
+            require_intact(given[i], g)
+
+    def _apply_compiled(self, grads: list[Any]) -> None:
+        """As `fit` does on JAX. The learning rate is a variable, and all else a constant."""
+        constants = self.keywords() | {self.binding.names["lr"]: None}
+        key = (repr(constants), self.job.dtype, *(v.shape for v in self.x.values()))
+        if key not in self.compiled:
+            self.compiled[key] = sys.modules["jax"].jit(self.optimizer.stateless_apply)
+        state, x = self.optimizer.variables, list(self.x.values())
+        new_x, new_state = self.compiled[key]([v.value for v in state], grads, [v.value for v in x])
+        for variable, value in zip([*x, *state], [*new_x, *new_state], strict=True):
+            variable.assign(value)
+
+    def read(self, i: int) -> Any:
+        return self.x[i].value
+
+    def _accumulator(self, i: int) -> Any:
+        return getattr(self.optimizer, str(self.slot))[list(self.x).index(i)]
+
+    def accumulator(self, i: int) -> Any:
+        return self._accumulator(i).value if self.slot else None
+
+    def resume(self) -> None:
+        saved: dict[str, Any] = {}
+        self.optimizer.save_own_variables(saved)
+        self._construct()
+        self.optimizer.load_own_variables(saved)
+
+
+@contextmanager
+def _float64() -> Iterator[None]:
+    """Keras holds the learning rate in `floatx`, and caps every result at 32 bits unless told."""
+    with ExitStack() as undo:
+        undo.callback(keras.config.set_floatx, keras.config.floatx())
+        keras.config.set_floatx("float64")
+        if hasattr(keras.config, "set_x64_mode"):
+            undo.callback(keras.config.set_x64_mode, keras.config.x64_mode())
+            keras.config.set_x64_mode("explicit_x64")
+        yield
+
+
+def _route(binding: Binding, slot: str | None, paths: list[str]) -> Route:
+    route = stateful(
+        partial(Keras, slot, {}),
+        binding,
+        [*BEHAVIOURS, "accumulator"] if slot else BEHAVIOURS,
+        paths=paths,
+        versions={"keras": keras.__version__, BACKEND: import_module(BACKEND).__version__},
+    )
+
+    def run(job: Job) -> list[Trace]:
+        with _float64() if job.dtype == "float64" else ExitStack():
+            return route.run(job)
+
+    return replace(route, run=run)
+
+
+def adopt(optimizer: Any, algorithm: Algorithm, options: Options) -> Route:
+    return _route(Binding(optimizer, algorithm, options).complete(), None, [""])
+
+
+def built_in(algorithm: Algorithm, options: Options) -> Route:
+    binding = Binding(OPTIMIZERS[algorithm], algorithm, options).nearest()
+    slot = "_velocities" if algorithm == "rmsprop" else "_accumulators"
+    return _route(binding, slot, ["eager", "jit"] if BACKEND == "jax" else ["eager"])

@@ -1,0 +1,98 @@
+"""mlx.optimizers.RMSprop and Adagrad, and any subclass of mlx.optimizers.Optimizer."""
+
+from copy import deepcopy
+from functools import cache
+from typing import Any
+
+import mlx.core as mx
+import mlx.optimizers
+import numpy as np
+
+from rmsproof_spec.rules import Algorithm
+
+from ...options import Options
+from ..binding import Binding
+from ..calls import require_intact
+from ..driver import Gradients, Optimizer, Route, stateful
+
+OPTIMIZERS = {"rmsprop": mlx.optimizers.RMSprop, "adagrad": mlx.optimizers.Adagrad}
+
+BEHAVIOURS = ("schedule", "shapes", "tensors", "absent", "resume")
+
+
+def _array(values: Any, dtype: str) -> Any:
+    wide = np.array(values, np.float64 if dtype == "float64" else np.float32, order="C")
+    return mx.array(wide, dtype=getattr(mx, dtype))
+
+
+def _numpy(array: Any) -> Any:
+    return np.array(array.astype(mx.float32) if array.dtype == mx.bfloat16 else array)
+
+
+@cache
+def _compiled(algorithm: Algorithm) -> Any:
+    """The settings are inputs, so one compilation serves them all."""
+
+    def step(settings: dict[str, Any], state: Any, grads: Any, x: Any) -> Any:
+        optimizer = OPTIMIZERS[algorithm](0.0)
+        vars(optimizer).update(settings)
+        optimizer.state = state
+        return optimizer.apply_gradients(grads, x), optimizer.state
+
+    return mx.compile(step)
+
+
+class Mlx(Optimizer):
+    def build(self) -> None:
+        self.params = {f"p{i}": _array(v.x, self.job.dtype) for i, v in self.tensors.items()}
+        self.optimizer = self.binding.call(self.keywords())
+        self.optimizer.init(self.params)
+
+    def step(self, t: int, grads: Gradients) -> None:
+        if (lr := self.new_rate(t)) is not None:
+            self.optimizer.learning_rate = lr
+        given = {f"p{i}": _array(g, self.job.dtype) for i, g in grads.items()}
+        if self.job.path == "compiled":
+            held = {k: v for k, v in vars(self.optimizer).items() if isinstance(v, float)}
+            settings = {name: _array(v, self.job.dtype) for name, v in held.items()}
+            step = _compiled(self.job.algorithm)
+            moved, self.optimizer.state = step(settings, self.optimizer.state, given, self.params)
+        else:
+            moved = self.optimizer.apply_gradients(given, self.params)
+        self.params |= moved
+        for i, g in grads.items():
+            require_intact(_numpy(given[f"p{i}"]), g)
+
+    def read(self, i: int) -> Any:
+        return _numpy(self.params[f"p{i}"])
+
+    def resume(self) -> None:
+        saved = deepcopy(self.optimizer.state)
+        self.optimizer = self.binding.call(self.keywords())
+        self.optimizer.state = saved
+
+
+class BuiltIn(Mlx):
+    def build(self) -> None:
+        super().build()
+        for i, tensor in self.tensors.items():
+            if tensor.accumulator is not None:
+                self.optimizer.state[f"p{i}"]["v"] = _array(tensor.accumulator, self.job.dtype)
+
+    def accumulator(self, i: int) -> Any:
+        return _numpy(self.optimizer.state[f"p{i}"]["v"])
+
+
+def adopt(optimizer: Any, algorithm: Algorithm, options: Options) -> Route:
+    binding = Binding(optimizer, algorithm, options).complete()
+    return stateful(Mlx, binding, BEHAVIOURS, versions={"mlx": mx.__version__})
+
+
+def built_in(algorithm: Algorithm, options: Options) -> Route:
+    return stateful(
+        BuiltIn,
+        Binding(OPTIMIZERS[algorithm], algorithm, options).nearest(),
+        [*BEHAVIOURS, "accumulator"],
+        paths=["eager", "compiled"],
+        versions={"mlx": mx.__version__},
+    )

@@ -1,0 +1,118 @@
+"""optax.rmsprop and optax.adagrad, and any factory of an (init, update) pair like them."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+
+from rmsproof_spec.rules import Algorithm
+
+from ...job import Job, Unsupported
+from ...options import Options
+from ..arrays import Arrays
+from ..binding import Binding
+from ..driver import Gradients, Group, Optimizer, Route, stateful
+
+OPTIMIZERS = {"rmsprop": optax.rmsprop, "adagrad": optax.adagrad}
+
+BEHAVIOURS = ("schedule", "shapes", "tensors", "resume")
+
+
+def _apply(transformation: Any, x: Any, g: Any, state: Any) -> Any:
+    update = transformation.update if hasattr(transformation, "update") else transformation[1]
+    updates, state = update(g, state, x)
+    return optax.apply_updates(x, updates), state
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _apply_compiled(factory: Any, flags: Any, numbers: Any, x: Any, g: Any, state: Any) -> Any:
+    """The settings are traced, as under `inject_hyperparams`, so one compilation serves them all."""
+    return _apply(factory(**dict(flags), **numbers), x, g, state)
+
+
+class Optax(Optimizer):
+    def __init__(
+        self, arrays: Arrays, slot: str | None, binding: Binding, job: Job, groups: list[Group]
+    ) -> None:
+        self.arrays, self.slot = arrays, slot  # the accumulator's field in the state, where known
+        super().__init__(binding, job, groups)
+
+    def build(self) -> None:
+        self.params = self._tree({i: tensor.x for i, tensor in self.tensors.items()})
+        self.transformation = self._new()
+        self.state = self._init(self.transformation)
+        if all(tensor.accumulator is not None for tensor in self.tensors.values()):
+            given = self._tree({i: tensor.accumulator for i, tensor in self.tensors.items()})
+            self.state = (self.state[0]._replace(**{str(self.slot): given}), *self.state[1:])
+
+    def _tree(self, arrays: dict[int, Any]) -> Any:
+        """One tensor goes bare, and several in a dictionary."""
+        leaves = {f"p{i}": self.arrays.copy(array) for i, array in arrays.items()}
+        return leaves if len(self.tensors) > 1 else leaves.popitem()[1]
+
+    def _leaf(self, tree: Any, i: int) -> Any:
+        return tree[f"p{i}"] if len(self.tensors) > 1 else tree
+
+    def _init(self, transformation: Any) -> Any:
+        init = transformation.init if hasattr(transformation, "init") else transformation[0]
+        return init(self.params)
+
+    def _new(self) -> Any:
+        rates, lr = self.groups[0].lr, self.binding.names["lr"]
+        if len(set(rates)) == 1 or self.job.path == "jit":
+            return self.binding.call(self.keywords())
+        table = jax.numpy.asarray(rates)
+        scheduled = self.keywords() | {lr: lambda count: table[count]}
+        try:
+            trial = self.binding.call(scheduled)
+            _apply(trial, self.params, self.params, self._init(trial))
+        except (TypeError, ValueError, AssertionError):
+            raise Unsupported(f"{lr} cannot be a schedule") from None
+        return self.binding.call(scheduled)
+
+    def step(self, t: int, grads: Gradients) -> None:
+        data = (self.params, self._tree(grads), self.state)
+        if self.job.path == "jit":
+            keywords = self.keywords(t)
+            numbers = {name: v for name, v in keywords.items() if isinstance(v, float)}
+            flags = tuple(item for item in keywords.items() if item[0] not in numbers)
+            self.params, self.state = _apply_compiled(self.binding.function, flags, numbers, *data)
+        else:
+            self.params, self.state = _apply(self.transformation, *data)
+
+    def read(self, i: int) -> Any:
+        return self._leaf(self.params, i)
+
+    def accumulator(self, i: int) -> Any:
+        return self._leaf(getattr(self.state[0], self.slot), i) if self.slot else None
+
+    def resume(self) -> None:
+        def reloaded(leaf: Any) -> Any:
+            return self.arrays.copy(np.asarray(leaf)) if isinstance(leaf, jax.Array) else leaf
+
+        self.transformation, self.state = self._new(), jax.tree.map(reloaded, self.state)
+
+
+def _route(binding: Binding, options: Options, slot: str | None, paths: list[str]) -> Route:
+    return stateful(
+        partial(Optax, Arrays("jax", options.device).checked(), slot),
+        binding,
+        [*BEHAVIOURS, "accumulator"] if slot else BEHAVIOURS,
+        paths=paths,
+        versions={"optax": optax.__version__, "jax": jax.__version__},
+        on_device=True,
+    )
+
+
+def adopt(factory: Any, algorithm: Algorithm, options: Options) -> Route:
+    return _route(Binding(factory, algorithm, options).complete(), options, None, [""])
+
+
+def built_in(algorithm: Algorithm, options: Options) -> Route:
+    binding = Binding(OPTIMIZERS[algorithm], algorithm, options)
+    if algorithm == "rmsprop":
+        binding.nearest(eps_in_sqrt=binding.convention.epsilon == "inside")
+        return _route(binding, options, "nu", ["eager", "jit"])
+    return _route(binding.nearest(), options, "sum_of_squares", ["eager", "jit"])

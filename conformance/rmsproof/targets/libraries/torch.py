@@ -1,0 +1,121 @@
+"""torch.optim's RMSprop and Adagrad, and any subclass of torch.optim.Optimizer."""
+
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+import torch
+
+from rmsproof_spec.rules import Algorithm
+
+from ...job import FEATURES, Job, Sparse, Unsupported
+from ...options import Options
+from ..arrays import Arrays
+from ..binding import Binding
+from ..calls import require_intact
+from ..driver import Gradients, Group, Optimizer, Route, stateful
+
+OPTIMIZERS = {"rmsprop": torch.optim.RMSprop, "adagrad": torch.optim.Adagrad}
+
+PATHS = {"for-loop": {"foreach": False}, "foreach": {"foreach": True}, "fused": {"fused": True}}
+
+
+class Torch(Optimizer):
+    def __init__(
+        self, arrays: Arrays, slot: str | None, binding: Binding, job: Job, groups: list[Group]
+    ) -> None:
+        self.arrays, self.slot = arrays, slot  # the accumulator's key in the state, where known
+        super().__init__(binding, job, groups)
+
+    def build(self) -> None:
+        for i, tensor in self.tensors.items():
+            self.x[i] = torch.nn.Parameter(self.arrays.copy(tensor.x))
+        self._construct()
+        for i, tensor in self.tensors.items():
+            if tensor.accumulator is not None:
+                state = self.optimizer.state[self.x[i]]
+                state.setdefault("step", torch.zeros(()))
+                state |= {k: torch.zeros_like(self.x[i]) for k in ("momentum_buffer", "grad_avg")}
+                state[self.slot] = self.arrays.copy(tensor.accumulator)
+
+    def _construct(self) -> None:
+        first, *others = self.groups
+        params = [self.x[i] for i in first.tensors]
+        if others:
+            params = [{"params": params}, *map(self._param_group, others)]
+        self.optimizer = self._new(first, params)
+
+    def _new(self, group: Group, params: list[Any]) -> Any:
+        return self.binding.call(self.keywords(0, group, x=params) | PATHS.get(self.job.path, {}))
+
+    def _param_group(self, group: Group) -> dict[str, Any]:
+        """Its keys are the class's own affair, so copy them from an optimizer with its settings."""
+        stand_in = torch.nn.Parameter(self.arrays.copy(next(iter(group.tensors.values())).x))
+        own = dict(self._new(group, [stand_in]).defaults)
+        first = self.keywords()
+        for name, value in self.keywords(0, group).items():
+            if value != first.get(name) and name not in own and value not in own.values():
+                raise Unsupported(f"{name} is not a setting of each group")
+        return own | {"params": [self.x[i] for i in group.tensors]}
+
+    def join(self, group: Group) -> None:
+        for i, tensor in group.tensors.items():
+            self.x[i] = torch.nn.Parameter(self.arrays.copy(tensor.x))
+        self.optimizer.add_param_group(self._param_group(group))
+
+    def step(self, t: int, grads: Gradients) -> None:
+        for group, held in zip(self.groups, self.optimizer.param_groups, strict=True):
+            if (lr := self.new_rate(t, group)) is not None:
+                keys = [key for key in ("lr", self.binding.names["lr"]) if key in held]
+                if not keys:
+                    raise Unsupported("its groups have no learning rate")
+                held.update(dict.fromkeys(keys, lr))
+        given = {i: self._gradient(self.x[i], g) for i, g in grads.items()}
+        for i, p in self.x.items():
+            p.grad = given.get(i)
+        self.optimizer.step()
+        for i, g in grads.items():
+            if isinstance(g, Sparse):
+                require_intact(given[i]._values(), g.values)
+            else:
+                require_intact(given[i], g)
+
+    def _gradient(self, p: Any, g: Any) -> Any:
+        if isinstance(g, Sparse):
+            rows, values = self.arrays.copy(g.rows[None]), self.arrays.copy(g.values)
+            return torch.sparse_coo_tensor(rows, values, p.shape, check_invariants=True)
+        g = self.arrays.copy(g)
+        # Autograd gives a gradient the strides of its parameter.
+        return g if g.stride() == p.stride() else torch.empty_like(p).copy_(g)
+
+    def accumulator(self, i: int) -> Any:
+        return self.optimizer.state.get(self.x[i], {}).get(self.slot) if self.slot else None
+
+    def resume(self) -> None:
+        saved = deepcopy(self.optimizer.state_dict())
+        self.x = {i: torch.nn.Parameter(p.detach().clone()) for i, p in self.x.items()}
+        self._construct()
+        self.optimizer.load_state_dict(saved)
+
+
+def route(binding: Binding, options: Options, slot: str | None = None, **versions: str) -> Route:
+    arrays = Arrays("torch", options.device).checked()
+    chosen = binding.pinned.keys() & {"foreach", "fused"}
+    paths = [path for path, flag in PATHS.items() if flag.keys() <= binding.parameters.keys()]
+    return stateful(
+        partial(Torch, arrays, slot),
+        binding,
+        FEATURES.keys() - {"defaults"} - (set() if slot else {"accumulator"}),
+        paths=[""] if chosen or not paths else paths if "for-loop" in paths else ["", *paths],
+        versions=versions | {"torch": torch.__version__},
+        on_device=True,
+    )
+
+
+def adopt(optimizer: Any, algorithm: Algorithm, options: Options) -> Route:
+    return route(Binding(optimizer, algorithm, options, ["x"], ["x"]).complete("x"), options)
+
+
+def built_in(algorithm: Algorithm, options: Options) -> Route:
+    binding = Binding(OPTIMIZERS[algorithm], algorithm, options, ["x"]).nearest()
+    return route(binding, options, "square_avg" if algorithm == "rmsprop" else "sum")
