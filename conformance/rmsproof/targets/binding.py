@@ -183,8 +183,14 @@ def algorithm_of(implementation: Any, options: Options) -> Algorithm:
     if ("rms" in name) != ("adagrad" in name):
         return "rmsprop" if "rms" in name else "adagrad"
     methods = [getattr(implementation, m) for m in ("step", "update") if hasattr(implementation, m)]
-    bindings = (Binding(f, "rmsprop", options) for f in (implementation, *methods))
-    return "rmsprop" if any("rho" in binding.names for binding in bindings) else "adagrad"
+    bindings = [Binding(method, "rmsprop", options) for method in methods]
+    taken = [role for binding in bindings for role in binding.names]
+    bindings.append(Binding(implementation, "rmsprop", options, elsewhere=taken))
+    if any("rho" in binding.names for binding in bindings):
+        return "rmsprop"
+    if any(binding.open for binding in bindings):
+        raise UsageError(f"{name_of(implementation)} could be either rule: choose with --algorithm")
+    return "adagrad"
 
 
 def require_known_names(target: str, bindings: list[Binding], options: Options) -> None:

@@ -7,7 +7,7 @@ objects that carry their own `.grad`. What the signatures leave open, a trial se
 import inspect
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -27,6 +27,8 @@ from .driver import USUAL_FORMATS, Gradients, Group, Optimizer, Route, play
 from .trial import Trial, easy_job
 
 METHODS = ("step", "update", "apply_gradients", "__call__")
+_METHOD_DATA = ("x", "g", "state", "t", "key")
+_CONSTRUCTOR_DATA = ("x", "size", "shape", "dtype")
 _INITIALIZERS = ("init", "init_state", "initialize")
 
 Container = Literal["array", "list", "dict"]
@@ -208,25 +210,20 @@ def _bindings(
     factory: Any, cls: type, algorithm: Algorithm, options: Options
 ) -> tuple[Binding, Binding]:
     """The constructor's, and that of the first method with which it adds up to an optimizer."""
+    bind = partial(Binding, algorithm=algorithm, options=options)
     refusals = []
     for name in (n for n in METHODS if any(n in vars(base) for base in cls.__mro__)):
-        function = getattr(cls, name)
-        skip = int(inspect.isfunction(inspect.getattr_static(cls, name)))  # self
-        data = ("x", "g", "state", "t", "key")
-        settings = Binding(function, algorithm, options, data, skip=skip).names
-        constructor = Binding(
-            factory, algorithm, options, ("x", "size", "shape", "dtype"), ["x"], elsewhere=settings
-        )
-        owns = "x" in constructor.names
-        positional = ("g",) if owns else ("x", "g", "state")
-        method = Binding(
-            function, algorithm, options, data, positional, skip=skip, elsewhere=constructor.names
-        )
+        takes_self = inspect.isfunction(inspect.getattr_static(cls, name))
+        method = partial(bind, getattr(cls, name), data=_METHOD_DATA, skip=int(takes_self))
         try:
-            return constructor.complete(), method.complete(*(() if owns else ("x", "g")))
+            constructor = bind(
+                factory, data=_CONSTRUCTOR_DATA, positional=["x"], elsewhere=method().names
+            ).complete()
+            owns = "x" in constructor.names
+            order, needed = (["g"], []) if owns else (["x", "g", "state"], ["x", "g"])
+            return constructor, method(positional=order, elsewhere=constructor.names).complete(
+                *needed
+            )
         except UsageError as refusal:
             refusals.append(refusal)
-    raise next(
-        iter(refusals),
-        Binding(factory, algorithm, options).refusal("it has no step or update method"),
-    )
+    raise refusals[0] if refusals else bind(factory).refusal("it has no step or update method")
