@@ -1,7 +1,7 @@
 """What the user asked for: the same for every command and for the Python interface."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -80,3 +80,22 @@ def assignments(texts: Iterable[str] | None) -> dict[str, Any]:
         except (ValueError, SyntaxError, MemoryError, RecursionError):
             pairs[name] = value
     return pairs
+
+
+def target_flags(options: Options, dialect: str) -> Iterator[str]:
+    """The flags that say how to run and judge a target again; `dialect` is as it was named."""
+    if len(options.algorithms) == 1:
+        yield from ("--algorithm", options.algorithms[0])
+    if options.dialect != REFERENCE:
+        yield from ("--dialect", dialect)
+    for name, value in options.arguments.items():
+        yield from ("--set", f"{name}={value!r}")
+    for setting, name in options.names.items():
+        yield from ("--map", f"{setting}={name}")
+    for path in options.replay:
+        yield from ("--replay", str(path))
+    for flag in ("vectors", "arrays", "device"):
+        if getattr(options, flag):
+            yield from (f"--{flag}", str(getattr(options, flag)))
+    if options.strict:
+        yield "--strict"

@@ -7,6 +7,7 @@ import typer
 
 from rmsproof_spec import DomainError
 
+from .. import terminal
 from ..errors import UsageError
 
 COMMANDS = ("check", "identify", "fuzz", "audit", "port", "run", "prove", "vectors")
@@ -27,9 +28,11 @@ def application(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
 
 
 def main() -> None:
+    terminal.spell_missing_characters()
     named = tuple(name for name in sys.argv[1:2] if name in COMMANDS)
     try:
         application(named or COMMANDS)(prog_name="rmsproof")
     except (UsageError, DomainError) as error:
-        typer.echo(f"error: {error}", err=True)
+        for line in f"error: {error}".split("\n"):
+            typer.echo(terminal.printable(line), err=True)
         sys.exit(2)

@@ -1,0 +1,1 @@
+"""The golden vectors: their format, and how they are stored, built and verified."""

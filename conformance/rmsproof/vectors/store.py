@@ -1,0 +1,90 @@
+"""Finding and reading a set of vectors, and the band that one stores."""
+
+from pathlib import Path
+
+import numpy as np
+
+from rmsproof_spec import DomainError
+from rmsproof_spec.band import Band, Run, band
+from rmsproof_spec.formats import Array, FormatName
+from rmsproof_spec.rules import RULES, Algorithm
+
+from ..case import Case
+from ..errors import UsageError
+from ..files import read_json
+from .format import CaseFile, Inputs, Vector, VectorFile
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+# A wheel carries the vectors inside the package; a checkout has them at its root.
+GOLDEN = _PACKAGE / "golden" if (_PACKAGE / "golden").is_dir() else _PACKAGE.parents[1] / "vectors"
+
+
+def path_of(folder: Path, algorithm: Algorithm, dtype: FormatName) -> Path:
+    return folder / f"{algorithm}-{dtype}.json"
+
+
+def load(algorithm: Algorithm, dtype: FormatName, folder: Path | None = None) -> VectorFile | None:
+    """One file of a set. Only a user's own set may lack one."""
+    if folder and not folder.is_dir():
+        raise UsageError(f"{folder}: there is no such folder of vectors")
+    path = path_of(folder or GOLDEN, algorithm, dtype)
+    if folder and not path.exists():
+        return None
+    file = read_json(path, VectorFile)
+    for vector in file.vectors:
+        if not vector.id.startswith(f"{algorithm}/{dtype}/"):
+            raise UsageError(f"{path}: case {vector.id!r} belongs in another file")
+    return file
+
+
+def load_cases(path: Path) -> list[Inputs]:
+    cases = read_json(path, CaseFile).cases
+    try:
+        for inputs in cases:
+            inputs.case()
+    except DomainError as error:
+        raise UsageError(f"{path}: {error}") from None
+    if len({inputs.id for inputs in cases}) < len(cases):
+        raise UsageError(f"{path}: two cases have the same id")
+    return cases
+
+
+def stored_band(vector: Vector, case: Case) -> Band:
+    """The reference rule's band on every round of `case`, which is the vector's own."""
+    listed = np.array([row.round - 1 for row in vector.expected], int)
+    fields = Band.__struct_fields__
+    values = np.empty((len(fields), *case.grads.shape))
+    try:
+        for array, name in zip(values, fields, strict=True):
+            rows = np.array([getattr(row, name) for row in vector.expected], float)
+            unbounded = -np.inf if name.endswith("_lo") else np.inf
+            array[listed] = np.where(np.isnan(rows), unbounded, rows).reshape(-1, len(case.x))
+        if len(set(listed)) < len(case.grads):
+            exact = np.array([row.accumulator for row in vector.expected], float)
+            _fill_gaps(values, listed, exact, case)
+    except (ValueError, IndexError):
+        raise UsageError(f"vector {vector.id!r}: its expected rows do not fit its inputs") from None
+    return Band(*values)
+
+
+def _fill_gaps(values: Array, listed: Array, accumulators: Array, case: Case) -> None:
+    """Carry the band on from each listed round to the next. All the gaps advance side by side."""
+    if listed[0] != 0 or listed[-1] != len(case.grads) - 1 or (np.diff(listed) < 1).any():
+        raise ValueError
+    gaps = np.diff(listed) - 1
+    offsets = np.arange(gaps.max())[:, None]
+    rounds = np.minimum(listed[:-1] + 1 + offsets, listed[-1])  # (longest gap, gaps)
+    # The band is monotonic in the accumulator, so its two ends speak for all between them.
+    starts = np.stack([accumulators[:-1], values[3, listed[:-1]], values[4, listed[:-1]]])
+    grads = np.broadcast_to(case.grads[rounds][:, None], (len(offsets), *starts.shape))
+    run = Run(case.settings, case.lr[rounds][:, None, :, None], 0 * grads, grads, starts)
+    b = band(RULES[case.algorithm], case.model, run)
+    hull = (
+        b.step[:, 0],
+        b.step_lo.min(axis=1),
+        b.step_hi.max(axis=1),
+        b.accumulator_lo.min(axis=1),
+        b.accumulator_hi.max(axis=1),
+    )
+    within = offsets < gaps
+    values[:, rounds[within]] = np.stack(hull)[:, within]
