@@ -92,18 +92,22 @@ def judge(bounds: Band, x: Array, fmt: Format) -> Judgement:
     compensated sums and stochastic rounding. Rounding to nearest is monotonic, so the float64
     arithmetic below never rejects a step that exact arithmetic would accept.
     """
-    lo, hi, before = bounds.step_lo, bounds.step_hi, x[:-1]
     with np.errstate(all="ignore"):
         ulp = fmt.ulp(x)
-        step, slack = before - x[1:], ulp[:-1] + ulp[1:]
-        bounded = np.maximum(abs(before - lo), abs(before - hi)) <= fmt.huge
-        wrong = bounded & ~((lo - slack <= step) & (step <= hi + slack))
-        size = abs(bounds.step)
-        reach = np.maximum(hi - bounds.step, bounds.step - lo)
-        judged = bounded & ((reach + slack <= JUDGED_WITHIN * size) | (reach + size == 0))
-        # From x = 0 the subtraction is exact, and the whole error is the step's.
-        excess = abs(step - bounds.step) - np.where(before == 0, 0, slack)
-        error = np.where(judged & (size > 0) & (excess > 0), excess / size / fmt.u, 0)
+        return judge_steps(bounds, x[:-1], x[1:], ulp[:-1] + ulp[1:], fmt)
+
+
+def judge_steps(bounds: Band, before: Array, after: Array, slack: Array, fmt: Format) -> Judgement:
+    """The rule itself, element by element, where `slack` is the ulps of the two x together."""
+    lo, hi, step = bounds.step_lo, bounds.step_hi, before - after
+    bounded = np.maximum(abs(before - lo), abs(before - hi)) <= fmt.huge
+    wrong = bounded & ~((lo - slack <= step) & (step <= hi + slack))
+    size = abs(bounds.step)
+    reach = np.maximum(hi - bounds.step, bounds.step - lo)
+    judged = bounded & ((reach + slack <= JUDGED_WITHIN * size) | (reach + size == 0))
+    # From x = 0 the subtraction is exact, and the whole error is the step's.
+    excess = abs(step - bounds.step) - np.where(before == 0, 0, slack)
+    error = np.where(judged & (size > 0) & (excess > 0), excess / size / fmt.u, 0)
     return Judgement(wrong, judged, error, slack)
 
 

@@ -1,6 +1,7 @@
 """The binary floating-point formats that implementations are judged in."""
 
 import math
+from functools import singledispatch
 from typing import Any, Literal, TypeAlias
 
 import ml_dtypes
@@ -10,6 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 FormatName = Literal["float64", "float32", "float16", "bfloat16"]
+
+
+@singledispatch
+def binade(values: Any) -> Any:
+    """The largest power of two that is at most each magnitude; ½ where there is none."""
+    return np.ldexp(0.5, np.frexp(values)[1])
 
 
 class Format(Struct, frozen=True):
@@ -46,7 +53,7 @@ class Format(Struct, frozen=True):
 
     def ulp(self, values: Array) -> Array:
         """The gap above each magnitude; below `tiny`, all that a flush to zero may lose."""
-        return np.where(np.abs(values) < self.tiny, self.tiny, self._normal_spacing(values))
+        return np.where(np.abs(values) < self.tiny, self.tiny, binade(values) * (2 * self.u))
 
     def _normal_spacing(self, values: Array) -> Array:
         exponent = np.frexp(values)[1] - self.precision

@@ -1,0 +1,66 @@
+"""The findings of a failed audit, from a sample of its coordinates."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from rmsproof_spec.deviations import Formula
+from rmsproof_spec.formats import Array
+from rmsproof_spec.rules import Algorithm, Settings
+
+from ..case import Case
+from ..observation import Observation
+from ..report import Finding
+from .report import AuditReport, Entry
+from .tally import SUSPECTS, Tally
+
+TENSORS = 3  # that are sampled, at most
+ROUNDS_AFTER = 24  # the first violation, that a sample goes on for
+MAX_ROUNDS = 1000  # of a sample: a diagnosis replays it under each of many formulas
+
+
+def sampled_columns(tally: Tally, size: int) -> Array:
+    """Some coordinates that failed, and as many others."""
+    others = np.random.default_rng(0).choice(size, min(size, SUSPECTS), replace=False)
+    return np.union1d(list(tally.suspects), others).astype(np.intp)
+
+
+def observation(
+    algorithm: Algorithm,
+    entry: Entry,
+    settings: Settings,
+    lr: Array,
+    x: Array,
+    grads: Array,
+    accumulator: Array | None,
+) -> Observation:
+    case = Case(
+        id=f"{algorithm}/{entry.dtype}/audit/{entry.name}",
+        hunts="A sample of a real run.",
+        algorithm=algorithm,
+        dtype=entry.dtype,
+        settings=settings,
+        lr=lr,
+        x=x[0],
+        grads=grads,
+        accumulator=accumulator,
+    )
+    return Observation(case, x)
+
+
+def explained(
+    report: AuditReport, formula: Formula, observations: Sequence[Observation]
+) -> AuditReport:
+    findings: list[Finding] = []
+    comparison = None
+    if report.violations and observations:
+        from ..diagnosis import explain
+
+        findings, comparison = explain(formula, list(observations))
+    if report.violations and not findings:
+        message = "no known cause reproduces the steps that left their band"
+        if not observations:
+            message = "the violations begin where a diagnosis cannot replay the run"
+        findings = [Finding(id="unexplained", message=message, algorithm=report.algorithm)]
+    return replace(report, findings=tuple(findings), comparison=comparison)

@@ -1,0 +1,212 @@
+"""One update's verdict as straight-line code, traced from the rule, the model and the judge."""
+
+from functools import reduce
+from operator import or_
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from rmsproof_spec.arithmetic import Arithmetic
+from rmsproof_spec.band import JUDGED_WITHIN, Band, judge_steps
+from rmsproof_spec.formats import FLOAT32
+from rmsproof_spec.intervals import Interval
+from rmsproof_spec.rules import Round, Settings, State, advance, begin
+from rmsproof_spec.tracer import Graph, Term, Undecided, Varies, needed
+
+from . import screen
+from .codes import BINS, EDGES, Bin, Kind
+from .plan import SWITCHES, Held, HeldFloating, HeldRounding, Plan, models
+
+FIELDS = ("accumulator", "mean", "buffer", "estimate")  # of a `State`
+
+
+class Details(NamedTuple):
+    """What is said of an update that the screen does not clear."""
+
+    code: Any
+    observed: Any  # x after the round, or the part of the state that left its band
+    lo: Any
+    hi: Any
+    size: Any  # of the exact step, or of that part of the state
+
+
+class Carried(NamedTuple):
+    """One number that goes from round to round."""
+
+    field: str
+    term: Term
+    initial: Term
+    cleared: Term  # its next value, where the screen clears the update
+    following: Term  # and elsewhere
+
+
+class Program:
+    """Inputs are `fixed` for a run, `scheduled` by round, `streams` of the trace, or `carried`.
+
+    Where `cleared` holds, `cleared_as` flags the update's code; `details` are right everywhere.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        native, wide = models(plan)
+        self.plan, self.format = plan, native.parameters
+        graph = self.graph = Graph(plan.dtype, regroup=True)
+        self.held = {
+            name: self._held(Varies.BY_RUN, 1 if name in ("rho", "momentum") else np.inf)
+            for name in plan.numbers
+        }
+        self.lr = self._held(Varies.BY_ROUND, np.inf)
+        self.t: Any = graph.input(Varies.BY_ROUND, 0)  # the number of earlier rounds
+        self.before, self.after, self.g = self._input(), self._input(), self._input()
+        self.own = {field: (self._input(field), self._input()) for field in FIELDS}
+        self._carried: dict[int, Carried] = {}  # by the index of the term
+
+        exact = HeldFloating(graph)
+        exact_state = self._state(exact)
+        self.step, self.exact = self._advance(exact, exact_state)
+        narrow, wider = HeldRounding(native, graph), HeldRounding(wide, graph, wide=True)
+        native_state, wide_state = self._state(narrow), self._state(wider)
+        if plan.format == FLOAT32 and screen.applies(plan):
+            # Here the exact state is a float64 one, and its band is a billionth of the step's.
+            wide_state = [wider.number(v) for v in exact_state]
+        self.native, self.state, self.void = self._band(narrow, native_state)
+        self.wide, _, _ = self._band(wider, wide_state)
+        read = {term.index for term in needed([self.step])}
+        self.counts_rounds = self.t.index in read
+        self.own = {field: pair for field, pair in self.own.items() if pair[0].index in read}
+
+        self.details = Details(*map(graph.term, self._details()))
+        self.cleared, self.cleared_as = graph.term(False), dict[int, Term]()
+        if screen.applies(plan):
+            self.cleared, self.cleared_as = self._screen(native_state)
+        self.carried = self._live()
+        self.fixed: list[Term] = [term for held in self.held.values() for term in held]
+        self.scheduled: list[Term] = [*self.lr, self.t]
+        self.streams: list[Term] = [self.before, self.after, self.g, *sum(self.own.values(), ())]
+
+    def _held(self, varies: Varies, high: float) -> Held:
+        return Held(*(self.graph.input(varies, 0, high) for _ in Held._fields))
+
+    def _input(self, field: str = "") -> Any:
+        return self.graph.input(Varies.BY_COORDINATE, 0 if field == "accumulator" else -np.inf)
+
+    def _begin(self, a: Arithmetic) -> tuple[Settings, State]:
+        switches = {name: True for name in self.plan.settings if name in SWITCHES}
+        return begin(self.plan.formula.rule, a, Settings(**(switches | self.held)))
+
+    def _state(self, a: Arithmetic) -> list[Any]:
+        """What a round starts from: the optimizer's own state, or new numbers to be carried."""
+        if self.plan.exposed:
+            return [a.number(self.own[field][0]) for field in FIELDS]
+        state, (_, first) = [], self._begin(a)
+        for field in FIELDS:
+            v = self._input(field)
+            if isinstance(a, HeldRounding):
+                v = Interval(a.ends, v, self._input(field), field == "accumulator")
+            for term, initial in zip(_ends(v), _ends(getattr(first, field)), strict=True):
+                self._carried[term.index] = Carried(field, term, initial, term, term)
+            state.append(v)
+        return state
+
+    def _advance(self, a: Arithmetic, before: list[Any], *paths: str) -> tuple[Any, State]:
+        """One round of the rule, whose new state is what these paths (or both) carry on."""
+
+        def from_round(taken: Any) -> list[Any]:
+            x, g = a.number(self.before), a.number(self.g)
+            at = Round(self._begin(a)[0], State(taken, *before), a.setting(self.lr), x, g)
+            step, state = advance(self.plan.formula.rule, a, at)
+            return [step, *(getattr(state, field) for field in FIELDS)]
+
+        try:
+            step, *after = from_round(self.t)
+        except Undecided:  # the rule treats the first round apart
+            both = zip(from_round(0), from_round(np.maximum(self.t, 1)), strict=True)
+            step, *after = (_chosen(self.t == 0, *pair) for pair in both)
+        for old, new in zip(before, after, strict=True):
+            self._carry(old, new, paths or ("cleared", "following"))
+        return step, State(0, *after)
+
+    def _carry(self, old: Any, new: Any, paths: tuple[str, ...]) -> None:
+        if isinstance(old, Interval) and old.lo is old.hi:  # borrowed: another carries it
+            return
+        for term, value in zip(_ends(old), _ends(new), strict=True):
+            if carried := self._carried.get(term.index):
+                self._carried[term.index] = carried._replace(**dict.fromkeys(paths, value))
+
+    def _band(self, a: HeldRounding, before: list[Any]) -> tuple[Band, State, Any]:
+        step, state = self._advance(a, before)
+        r = state.accumulator
+        void = reduce(or_, (~(v == v) for v in (step.lo, step.hi, r.lo, r.hi)), a.void)  # noqa: SIM201
+        # Void is for ever, as NaN is: that spares a carried flag.
+        poisoned = Interval(a.ends, r.lo, np.where(void, np.nan, r.hi), r.nonnegative)
+        self._carry(before[0], poisoned, ("following",))
+        lo, hi = np.where(void, -np.inf, step.lo), np.where(void, np.inf, step.hi)
+        return Band(self.step, lo, hi, r.lo, r.hi), state, void
+
+    def _details(self) -> Details:
+        fmt, before, after, size = self.format, self.before, self.after, abs(self.step)
+        slack = fmt.ulp(before) + fmt.ulp(after)
+        native, wide = (judge_steps(b, before, after, slack, fmt) for b in (self.native, self.wide))
+        kind = np.where(_finite(after), np.where(wide.wrong, Kind.IMPRECISE, Kind.FINE), Kind.BLOWN)
+        lo = before - np.where(native.wrong, self.native.step_hi, self.wide.step_hi) - slack
+        hi = before - np.where(native.wrong, self.native.step_lo, self.wide.step_lo) + slack
+        shown = [after, lo, hi, size]
+        for field in reversed([field for field in self.own if field.upper() in Kind.__members__]):
+            band, observed = getattr(self.state, field), self.own[field][1]
+            strayed = ~(_inside(band, observed) | self.void | native.wrong)
+            instead = (observed, band.lo, band.hi, band.magnitude)
+            shown = [np.where(strayed, *pair) for pair in zip(instead, shown, strict=True)]
+            kind = np.where(strayed, Kind[field.upper()], kind)
+        kind = np.where(native.wrong, Kind.X, kind)
+        kind = np.where(_finite(before) & _finite(self.g), kind, Kind.UNUSABLE)
+
+        error = sum((np.where(native.error > edge, 1, 0) for edge in EDGES), int(Bin.ERROR))
+        drowned = np.where(slack > JUDGED_WITHIN * size, Bin.DROWNED, Bin.WIDE)
+        judged, unjudged = (
+            np.where(size == 0, Bin.ZERO, error),
+            np.where(self.void, Bin.VOID, drowned),
+        )
+        return Details(np.where(native.judged, judged, unjudged) + BINS * kind, *shown)
+
+    def _screen(self, state: list[Any]) -> tuple[Term, dict[int, Term]]:
+        u, model = self.format.u, models(self.plan)[0]
+        rho = self.held["rho"].value if "rho" in self.held else 0
+        ceiling = screen.ceiling(self.lr.value, self.held["eps"].value, rho, u)
+        if self.plan.exposed:
+            r = self.exact.accumulator
+            tame = screen.own_accumulator(*self.own["accumulator"], self.g, r, ceiling, u)
+        else:
+            unflushed = HeldRounding(replace(model, state=model.state.unbounded()), self.graph)
+            r = self._advance(unflushed, state, "cleared")[1].accumulator
+            tame = screen.carried_accumulator(r, ceiling)
+        right, bins = screen.step(self.before, self.after, self.g, self.step, u)
+        return tame & right, bins
+
+    def _live(self) -> list[Carried]:
+        """Those that a verdict depends on, in this round or in a later one."""
+        live: list[Carried] = []
+        while True:
+            read = {term.index for term in needed([*self.details, *(c.following for c in live)])}
+            found = [carried for index, carried in self._carried.items() if index in read]
+            if len(found) == len(live):
+                return found
+            live = found
+
+
+def _ends(v: Any) -> tuple[Term, ...]:
+    return (v.lo, v.hi) if isinstance(v, Interval) else (v,)
+
+
+def _chosen(condition: Any, p: Any, q: Any) -> Any:
+    if not isinstance(p, Interval):
+        return np.where(condition, p, q)
+    lo, hi = np.where(condition, p.lo, q.lo), np.where(condition, p.hi, q.hi)
+    return Interval(p.ends, lo, hi, p.nonnegative and q.nonnegative)
+
+
+def _inside(band: Interval, v: Any) -> Any:
+    return (band.lo <= v) & (v <= band.hi)
+
+
+def _finite(v: Any) -> Any:
+    return abs(v) < np.inf

@@ -1,0 +1,185 @@
+"""One parameter of a watched optimizer: copied before each step, and judged after it."""
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from rmsproof_spec.arithmetic import Floating
+from rmsproof_spec.deviations import Formula
+from rmsproof_spec.formats import FORMATS, Array
+from rmsproof_spec.rules import Settings, begin
+
+from .codes import BINS, Bin, Kind
+from .explaining import ROUNDS_AFTER, sampled_columns
+from .groups import state_keys
+from .kernel import TILE, Kernel, kernel_for
+from .plan import Plan
+from .program import Details
+from .tally import Tally
+
+SAMPLED_ROUNDS = 64  # from the first watched step, so that a diagnosis sees the run begin
+
+
+class Unwatchable(Exception):
+    """Why a parameter cannot be judged."""
+
+
+class Sample:
+    """A few coordinates' run, for as long as it is one unbroken run with the same settings."""
+
+    def __init__(
+        self, columns: Array, rounds: int, settings: Settings, start: Array | None
+    ) -> None:
+        self.columns, self.rounds, self.settings = columns, rounds, settings
+        self.accumulator = None if start is None else start[0, columns].astype(np.float64)
+        self.steps: list[tuple[float, Array, Array, Array]] = []  # η, x, g, and x after
+
+    def extend(self, lr: float, settings: Settings, streams: list[Array]) -> None:
+        if len(self.steps) < self.rounds:
+            before, after, g = (v.take(self.columns) for v in streams[:3])
+            joins = not self.steps or self.steps[-1][3].tobytes() == before.tobytes()
+            if joins and settings == self.settings:
+                self.steps.append((lr, before, g, after))
+            else:
+                self.rounds = 0
+
+    def arrays(self) -> tuple[Array, Array, Array, Array | None]:
+        lr, before, grads, after = (np.array(v, np.float64) for v in zip(*self.steps, strict=True))
+        return lr, np.concatenate([before[:1], after]), grads, self.accumulator
+
+
+@lru_cache(256)
+def _prepared(plan: Plan, stream: Any, settings: Settings) -> tuple[Kernel, Array]:
+    kernel = kernel_for(plan, stream)
+    return kernel, kernel.fixed(settings)
+
+
+@lru_cache(256)
+def _schedule(kernel: Kernel, lr: float, taken: int) -> Array:
+    return kernel.schedule(np.array([lr]), taken)
+
+
+class Track:
+    def __init__(
+        self, name: str, parameter: Any, state: Mapping[str, Any], own_state: bool
+    ) -> None:
+        self.name, self.parameter, self.own_state = name, parameter, own_state
+        self.shape, self.size = tuple(parameter.shape), parameter.numel()
+        spelt = str(parameter.dtype).removeprefix("torch.")
+        if spelt not in FORMATS or type(parameter.data) is not torch.Tensor or parameter.is_sparse:
+            raise Unwatchable(f"it is not a plain dense tensor of {', '.join(FORMATS)}")
+        self.format = FORMATS[spelt]
+        self.stream = np.float64 if spelt == "float64" else np.float32
+        self.fresh = not state or state.get("step", 1) == 0  # the optimizer has yet to step it
+        self.keys = {} if self.fresh else state_keys(state, parameter)
+        self.taken = 0  # earlier steps
+        self.copies: dict[str, tuple[Any, Array]] = {}  # each as a tensor, and as one row
+        self.carried: dict[Plan, list[Array]] = {}  # our own band, where the state is not exposed
+        self.samples: list[Sample] = []
+        self.streams: list[Array] = []  # of the last step
+        self.failed = False
+
+    def release(self) -> None:
+        self.copies, self.carried, self.streams = {}, {}, []
+
+    def _copy(self, name: str, values: Any) -> Array:
+        if name not in self.copies:
+            row = np.empty((1, self.size), self.stream)
+            self.copies[name] = torch.from_numpy(row.reshape(self.shape)), row
+        tensor, row = self.copies[name]
+        tensor.copy_(values)
+        return row
+
+    def _current(self, name: str, values: Any) -> Array:
+        if values.is_cpu and values.dtype == self.copies["x"][0].dtype and values.is_contiguous():
+            return values.detach().numpy().reshape(1, -1)  # type: ignore[no-any-return]
+        return self._copy(f"new {name}", values)
+
+    def before(self, state: Mapping[str, Any]) -> None:
+        g = self.parameter.grad
+        self.has_gradient = g is not None
+        self._copy("x", self.parameter)
+        if g is None:
+            return
+        self._copy("g", g if g.layout == torch.strided else g.clone().coalesce().to_dense())
+        self.fresh = self.fresh or not state
+        self.taken = 0 if self.fresh else int(state.get("step", self.taken))
+        self.kept = [field for field, key in self.keys.items() if state.get(key) is not None]
+        for field in self.kept:
+            self._copy(field, state[self.keys[field]])
+
+    def stillness(self, number: int) -> Tally | None:
+        """The violations of a parameter that had no gradient, and so must not have moved."""
+        before, after = self.copies["x"][1], self._current("x", self.parameter)
+        moved = (before != after) & ~np.isnan(before)
+        if not moved.any():
+            return None
+        tally, code, zero = Tally(), Kind.X * BINS + Bin.ZERO, np.zeros_like(before)
+        tally.note(Details(moved * code, after, before, before, zero), before, zero, (number, 0))
+        tally.counts[code] = moved.sum()
+        return tally
+
+    def after(
+        self, state: Mapping[str, Any], formula: Formula, lr: float, settings: Settings, number: int
+    ) -> tuple[Tally, list[Iterator[int]]]:
+        """The tally of step `number`, and the tasks that will fill it."""
+        if self.fresh:
+            self.keys = state_keys(state, self.parameter)
+        names = tuple(settings.given())
+        kernel, fixed = _prepared(Plan(formula, self.format, names, True), self.stream, settings)
+        self.streams = [
+            self.copies["x"][1],
+            self._current("x", self.parameter),
+            self.copies["g"][1],
+        ]
+        self.exposed = self.own_state and kernel.program.own.keys() <= self.keys.keys()
+        if self.exposed:
+            for field in kernel.program.own:
+                now = state[self.keys[field]]
+                if self.fresh or field not in self.kept:
+                    start = getattr(begin(formula.rule, Floating(), settings)[1], field)
+                    self._copy(field, torch.tensor(start).to(now.dtype))
+                self.streams += self.copies[field][1], self._current(field, now)
+        else:
+            kernel, fixed = _prepared(Plan(formula, self.format, names), self.stream, settings)
+        schedule = _schedule(kernel, lr, self.taken if kernel.program.counts_rounds else 0)
+        tally, streams = Tally(), self.streams
+
+        def task(start: int, carried: Array) -> Iterator[int]:
+            whole = self.size <= TILE
+            part = tally if whole else Tally()
+            strips = streams if whole else [v[:, start : start + TILE] for v in streams]
+            kernel.run(fixed, schedule, strips, carried, part, (number, start))
+            if not whole:
+                tally.add(part)
+            yield strips[0].size
+
+        starts = range(0, self.size, TILE)
+        states = [fixed] * len(starts) if self.exposed else self._carried(kernel, fixed, starts)
+        return tally, list(map(task, starts, states))
+
+    def _carried(self, kernel: Kernel, fixed: Array, starts: range) -> list[Array]:
+        if self.fresh:
+            widths = (min(TILE, self.size - start) for start in starts)
+            self.carried[kernel.plan] = [kernel.initial(fixed).repeat(n, axis=1) for n in widths]
+        if kernel.plan not in self.carried:
+            raise Unwatchable(
+                "its state is not under the usual names, so it must be watched from its first "
+                "step, with the same extensions throughout"
+            )
+        return self.carried[kernel.plan]
+
+    def stepped(self, lr: float, settings: Settings, tally: Tally) -> None:
+        """Extend the samples. One begins with the watch, and one at the first violation."""
+        failing = bool(tally.suspects) and not self.failed
+        simple = not (settings.momentum or settings.centered or settings.lr_decay)
+        if (failing or not self.samples) and (self.fresh or (self.exposed and simple)):
+            start = None if self.fresh else self.copies["accumulator"][1]
+            rounds = ROUNDS_AFTER if failing else SAMPLED_ROUNDS
+            self.samples.append(Sample(sampled_columns(tally, self.size), rounds, settings, start))
+        for sample in self.samples:
+            sample.extend(lr, settings, self.streams)
+        self.failed, self.fresh, self.taken = self.failed or failing, False, self.taken + 1

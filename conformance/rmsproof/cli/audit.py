@@ -1,0 +1,78 @@
+"""`rmsproof audit`"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from . import shared
+
+app = typer.Typer()
+
+
+def _number(name: str, meaning: str) -> Any:
+    return Option(f"--{name}", metavar="NUMBER", help=meaning, show_default=False)
+
+
+@app.command("audit")
+def audit(
+    trace: Annotated[
+        Path,
+        Argument(
+            metavar="TRACE",
+            help="An .npz or .safetensors file, or a folder of .npy files, with x and grads.",
+        ),
+    ],
+    algorithm: Annotated[
+        str | None, Option("--algorithm", metavar="NAME", help="rmsprop or adagrad.")
+    ] = None,
+    lr: Annotated[str | None, _number("lr", "The learning rate, unless the trace has it.")] = None,
+    rho: Annotated[str | None, _number("rho", "RMSProp's decay.")] = None,
+    eps: Annotated[str | None, _number("eps", "Epsilon.")] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option(
+            "--set",
+            metavar="NAME=VALUE",
+            help="Any setting, such as momentum=0.9 or centered=true; repeatable.",
+        ),
+    ] = None,
+    dtype: Annotated[
+        str | None,
+        Option("--dtype", metavar="NAME", help="The run's format, if x is stored in a wider one."),
+    ] = None,
+    dialect: shared.DialectName = None,
+    strict: shared.Strict = None,
+    json: shared.Json = None,
+) -> None:
+    """Judge every step of a recorded run, of any size."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from .. import auditing, files
+    from ..auditing.recordings import SETTINGS
+    from ..errors import UsageError
+    from ..options import assignments
+
+    given = assignments(settings)
+    if unknown := [name for name in given if name not in SETTINGS]:
+        raise UsageError(f"--set {unknown[0]}: expected one of {', '.join(SETTINGS)}")
+    given |= {name: v for name, v in (("lr", lr), ("rho", rho), ("eps", eps)) if v is not None}
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("auditing", total=None)
+        report = auditing.audit(
+            trace,
+            algorithm=algorithm,
+            dtype=dtype,
+            dialect=dialect or "reference",
+            strict=bool(strict),
+            progress=lambda done, total: bar.update(task, advance=done, total=total),
+            **given,
+        )
+    if json != files.STANDARD_OUTPUT:
+        typer.echo(report)
+    if json:
+        files.write_json(json, report.as_json())
+    raise typer.Exit(report.exit_status)
