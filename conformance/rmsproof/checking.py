@@ -69,6 +69,7 @@ def check(
 class Examination(Struct):
     """All that was seen of one algorithm, and the formula that it is held to."""
 
+    convention: Convention
     formula: Formula
     outcomes: list[Outcome]
     results: list[Result]
@@ -88,7 +89,7 @@ def check_target(target: Target, options: Options) -> Report:
         editions += seen.editions
         if binding := description.offers[algorithm].binding:
             notes.append(f"{algorithm}: {binding}")
-        notes += _chosen_conventions(seen, options.dialect)
+        notes += _chosen_conventions(seen)
         advice += _advice(target, seen, options)
         unchecked += _unjudged_formats(algorithm, seen.results, options)
         if any(
@@ -96,9 +97,10 @@ def check_target(target: Target, options: Options) -> Report:
         ):
             from .diagnosis import diagnose
 
-            found, comparison = diagnose(seen.formula, seen.outcomes, seen.results, options.strict)
-            findings += found
-            comparisons += [comparison] if comparison else []
+            judged = list(zip(seen.outcomes, seen.results, strict=True))
+            diagnosis = diagnose(seen.formula, seen.convention, judged, options.strict)
+            findings += diagnosis.findings
+            comparisons += filter(None, [diagnosis.comparison])
     if not results:
         raise UsageError("; ".join(unchecked) or "no case matches what was asked for")
     return Report(
@@ -142,9 +144,10 @@ def examine(target: Target, algorithm: Algorithm, options: Options) -> Examinati
             outcomes += map(Runner(target, algorithm, dtype, path).attempt, trials)
 
     # Where the dialect leaves a convention open, one choice must serve for every case.
-    formulas = (options.dialect.convention(algorithm) or Convention()).formulas(algorithm)
+    convention = options.dialect.convention(algorithm) or Convention()
+    formulas = convention.formulas(algorithm)
     results = [outcome.result(formulas[0]) for outcome in outcomes]
-    best = Examination(formulas[0], outcomes, results, editions)
+    best = Examination(convention, formulas[0], outcomes, results, editions)
     for formula in formulas[1:]:
         options_affected = {change.deviation.option for change in formula.changes}
         affected = [bool(options_affected & outcome.trial.needs) for outcome in outcomes]
@@ -152,7 +155,7 @@ def examine(target: Target, algorithm: Algorithm, options: Options) -> Examinati
             again = zip(outcomes, results, affected, strict=True)
             others = [outcome.result(formula) if redo else old for outcome, old, redo in again]
             if _failures(others) < _failures(best.results):
-                best = Examination(formula, outcomes, others, editions)
+                best = Examination(convention, formula, outcomes, others, editions)
     return best
 
 
@@ -167,10 +170,10 @@ def _failures(results: list[Result]) -> int:
     return sum(result.status == "fail" for result in results)
 
 
-def _chosen_conventions(seen: Examination, dialect: Dialect) -> Iterator[str]:
+def _chosen_conventions(seen: Examination) -> Iterator[str]:
     algorithm, names = seen.formula.algorithm, {change.name for change in seen.formula.changes}
     passed = {result.family for result in seen.results if result.status == "pass"}
-    convention, chosen = dialect.convention(algorithm) or Convention(), []
+    convention, chosen = seen.convention, []
     if convention.momentum == "either" and "momentum" in passed:
         side = "inside" if "lr-inside-momentum" in names else "outside"
         chosen.append(f"momentum with η {side} the buffer")

@@ -31,6 +31,12 @@ class Arithmetic(ABC):
         """An input that an implementation may round: η, ρ, ε and the like."""
         return self.number(value)
 
+    def minimum(self, p: Number, q: Number) -> Number:
+        return -self.maximum(-p, -q)
+
+    def absolute(self, v: Number) -> Number:
+        return self.maximum(self.maximum(v, -v), self.number(0))  # the 0 tells intervals its sign
+
     def square(self, v: Number) -> Number:
         """v², on its way into a `sum`."""
         return v * v

@@ -49,6 +49,9 @@ class Formula(Struct, frozen=True):
         ordered = sorted(by_part.values(), key=lambda change: _ORDER[change.name])
         return Formula(self.algorithm, tuple(ordered))
 
+    def without(self, *changes: Change) -> "Formula":
+        return Formula(self.algorithm, tuple(c for c in self.changes if c not in changes))
+
     @property
     def rule(self) -> Rule:
         rule = RULES[self.algorithm]

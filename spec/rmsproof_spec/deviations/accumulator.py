@@ -12,9 +12,7 @@ from .deviation import (
     RMSPROP,
     Constant,
     Deviation,
-    absolute,
     around,
-    minimum,
     reads,
     stages,
     unless_given,
@@ -48,8 +46,8 @@ def _starts_at_first_square(old: Stage, k: None, a: Arithmetic, at: Round, g: Nu
 
 
 def _frozen_at_zero(old: Stage, k: None, a: Arithmetic, at: Round, g: Number) -> Number:
-    moved = absolute(a, a.sign(g))
-    return moved * old(a, at, g) + absolute(a, 1 - moved) * at.before.accumulator
+    moved = a.absolute(a.sign(g))
+    return moved * old(a, at, g) + a.absolute(1 - moved) * at.before.accumulator
 
 
 def _total_weight(a: Arithmetic, at: Round) -> Number:
@@ -91,7 +89,7 @@ DEVIATIONS = (
     Deviation(
         "rho-fixed",
         "rho",
-        "ρ is {k}, whatever is passed",
+        "ρ is {k}, not what is passed",
         "use the ρ that is passed",
         reads("rho", lambda a, s, k: a.setting(k)),
         Constant("fraction", 0.9),
@@ -159,11 +157,19 @@ DEVIATIONS = (
         ),
     ),
     Deviation(
+        "state-not-read",
+        "memory",
+        "the accumulator that is passed in is not read",
+        "update the accumulator that is passed in",
+        around("accumulate", lambda old, k, a, at, g: old(a, _from(a.number(0), at), g)),
+        variant_of="state-not-kept",
+    ),
+    Deviation(
         "magnitude-accumulated",
         "accumulated",
         "|g| is accumulated in place of g²",
         "accumulate g*g",
-        around("accumulate", lambda old, k, a, at, g: old(a, at, a.sqrt(absolute(a, g)))),
+        around("accumulate", lambda old, k, a, at, g: old(a, at, a.sqrt(a.absolute(g)))),
     ),
     Deviation(
         "lr-inside-accumulator",
@@ -179,9 +185,7 @@ DEVIATIONS = (
         "remove the cap",
         around(
             "accumulate",
-            lambda old, k, a, at, g: a.maximum(
-                minimum(a, old(a, at, g), a.setting(k)), a.number(0)
-            ),
+            lambda old, k, a, at, g: a.maximum(a.minimum(old(a, at, g), a.setting(k)), a.number(0)),
         ),
         Constant("positive", 1e4, low=1e-3, high=1e38),
     ),

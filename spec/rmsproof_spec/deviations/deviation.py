@@ -85,13 +85,5 @@ def both(first: Edit, second: Edit) -> Edit:
     return lambda rule, k: second(first(rule, k), k)
 
 
-def minimum(a: Arithmetic, p: Number, q: Number) -> Number:
-    return -a.maximum(-p, -q)
-
-
 def clip(a: Arithmetic, v: Number, k: Any) -> Number:
-    return minimum(a, a.maximum(v, -a.setting(k)), a.setting(k))
-
-
-def absolute(a: Arithmetic, v: Number) -> Number:
-    return a.maximum(a.maximum(v, -v), a.number(0))
+    return a.minimum(a.maximum(v, -a.setting(k)), a.setting(k))

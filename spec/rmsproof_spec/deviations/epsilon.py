@@ -85,7 +85,7 @@ DEVIATIONS = (
     Deviation(
         "eps-fixed",
         "eps",
-        "ε is {k}, whatever is passed",
+        "ε is {k}, not what is passed",
         "use the ε that is passed",
         reads("eps", lambda a, s, k: a.setting(k)),
         Constant("positive", 1e-7, low=1e-40),

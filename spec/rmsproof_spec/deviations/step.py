@@ -15,7 +15,7 @@ from ..rules import (
     lr_inside_buffer,
     lr_outside_buffer,
 )
-from .deviation import Constant, Deviation, absolute, around, both, clip, stages, unless_given
+from .deviation import Constant, Deviation, around, both, clip, stages, unless_given
 from .extensions import dampened, nesterov
 
 
@@ -68,7 +68,7 @@ DEVIATIONS = (
     _rate("lr-squared", "η is applied twice", lambda a, lr, k: a.rounded(lr * lr)),
     _rate(
         "lr-fixed",
-        "η is {k}, whatever is passed",
+        "η is {k}, not what is passed",
         lambda a, lr, k: a.setting(k),
         Constant("positive", 0.01),
     ),
@@ -104,7 +104,7 @@ DEVIATIONS = (
         "sign",
         "the step uses |g|",
         "keep the sign of g in the step",
-        around("numerator", lambda old, k, a, at, g: absolute(a, old(a, at, g))),
+        around("numerator", lambda old, k, a, at, g: a.absolute(old(a, at, g))),
     ),
     Deviation(
         "gradient-clipped",

@@ -1,0 +1,130 @@
+"""Observations packed side by side, so that a hypothesis meets hundreds of them in one evaluation."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rmsproof_spec.arithmetic import Floating
+from rmsproof_spec.band import Band, Run, band, judge, rounds
+from rmsproof_spec.deviations import Formula
+from rmsproof_spec.formats import Array, Format
+from rmsproof_spec.rounding import Model
+from rmsproof_spec.rules import Settings
+
+from ..observation import Observation
+
+SHORT, MEDIUM = 6, 64  # rounds: runs of like length share a batch
+
+
+class Batch(Struct, frozen=True):
+    """Runs in one format with the same extensions. Each number in `run` has an entry per column."""
+
+    fmt: Format
+    run: Run
+    valid: Array  # (T, n): false past the end of a shorter run
+    reach: Array  # (T, n): the reference band's half-width as a share of its step; NaN if unknown
+
+    @property
+    def steps(self) -> Array:
+        with np.errstate(all="ignore"):
+            return np.asarray(self.run.x[:-1] - self.run.x[1:])
+
+    @property
+    def kind(self) -> tuple[frozenset[str], bool]:
+        return self.run.settings.options(), self.run.accumulator is not None
+
+    def select(self, columns: Any, length: int | None = None) -> "Batch":
+        run, until = self.run, length or len(self.valid)
+        numbers = {k: v[columns] for k, v in run.settings.given().items() if v is not True}
+        chosen = Run(
+            replace(run.settings, **numbers),
+            run.lr[:until, columns],
+            run.x[: until + 1, columns],
+            run.grads[:until, columns],
+            None if run.accumulator is None else run.accumulator[columns],
+        )
+        return Batch(self.fmt, chosen, self.valid[:until, columns], self.reach[:until, columns])
+
+    def predict(self, formula: Formula, dtype: Any = np.float64) -> Array:
+        """The steps of a formula, (…, T, n), where the leading axes are its constants' own."""
+        with np.errstate(all="ignore"):
+            steps = [step for step, _ in rounds(formula.rule, Floating(dtype), self.run)]
+        return np.stack(np.broadcast_arrays(*steps), axis=-2)
+
+    def misfits(self, formula: Formula) -> Array:
+        """Where the formula does not account for what was seen, (T, n)."""
+        if len(self.valid) > MEDIUM and not self._quick_misfits(formula).any():
+            return np.zeros_like(self.valid)
+        rule, model = formula.rule, Model.native(self.fmt)
+        bounds = band(rule, model, self.run)
+        verdict = judge(bounds, self.run.x, model.under(rule).parameters)
+        with np.errstate(all="ignore"):
+            # A void band admits anything. It explains only what an overflow or a 0/0 gives, or else
+            # the value that the formula predicts.
+            seen, predicted = self.steps, bounds.step
+            close = abs(seen - predicted) <= abs(seen) / 16 + verdict.slack
+            broken = (seen == 0) | np.isinf(seen) | (np.isnan(seen) & ~np.isinf(predicted))
+            unchecked = np.isinf(bounds.step_hi) & np.isfinite(self.run.x[:-1]) & ~(close | broken)
+        return np.asarray((verdict.wrong | unchecked) & self.valid)
+
+    def _quick_misfits(self, formula: Formula) -> Array:
+        """For a long run: hold the formula's own steps to the width of the reference's band."""
+        with np.errstate(all="ignore"):
+            step = self.predict(formula, np.longdouble).astype(np.float64)
+            reach = np.nan_to_num(self.reach) * abs(step)
+            bounds = Band(step, step - reach, step + reach, step, step)
+            return np.asarray(
+                (judge(bounds, self.run.x, self.fmt).wrong | np.isnan(step)) & self.valid
+            )
+
+
+def batches(observations: list[Observation]) -> list[Batch]:
+    """The plainest and shortest come first."""
+    groups: dict[tuple[Any, ...], list[Batch]] = defaultdict(list)
+    for observation in observations:
+        if observation.case.grads.size:
+            batch = _batch(observation)
+            (options, given), length = batch.kind, len(batch.valid)
+            key = (len(options), given, length > MEDIUM, length > SHORT, *sorted(options))
+            groups[key].append(batch)
+    return [joined(groups[key]) for key in sorted(groups)]
+
+
+def _batch(observation: Observation) -> Batch:
+    case, stored = observation.case, observation.stored
+    shape = case.grads.shape
+    numbers = {k: np.full(shape[1], v) for k, v in case.settings.given().items() if v is not True}
+    lr = np.broadcast_to(case.lr[:, None], shape)
+    run = Run(replace(case.settings, **numbers), lr, observation.x, case.grads, case.accumulator)
+    reach = np.full(shape, np.nan)
+    if stored is not None:
+        with np.errstate(all="ignore"):
+            reach = (stored.step_hi - stored.step_lo) / abs(2 * stored.step)
+    return Batch(case.format, run, np.ones(shape, bool), reach)
+
+
+def joined(parts: list[Batch]) -> Batch:
+    length = max(len(part.valid) for part in parts)
+
+    def side_by_side(arrays: list[Array], rows: int = length) -> Array:
+        return np.hstack([a[np.minimum(np.arange(rows), len(a) - 1)] for a in arrays])
+
+    runs = [part.run for part in parts]
+    settings: dict[str, Any] = {
+        name: value is True or np.concatenate([getattr(run.settings, name) for run in runs])
+        for name, value in runs[0].settings.given().items()
+    }
+    starts = [run.accumulator for run in runs if run.accumulator is not None]
+    run = Run(
+        Settings(**settings),
+        side_by_side([run.lr for run in runs]),
+        side_by_side([run.x for run in runs], length + 1),
+        side_by_side([run.grads for run in runs]),
+        np.concatenate(starts) if starts else None,
+    )
+    ends = np.concatenate([part.valid.sum(axis=0) for part in parts])
+    valid = np.arange(length)[:, None] < ends
+    return Batch(parts[0].fmt, run, valid, side_by_side([part.reach for part in parts]))

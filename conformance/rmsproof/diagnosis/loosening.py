@@ -1,0 +1,48 @@
+"""When the mathematics is settled and errors remain: is it the rounding that is at fault?"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rmsproof_spec.deviations import CATALOGUE, Change, Formula
+from rmsproof_spec.formats import FORMAT_WITH_BITS
+
+from .evidence import Batch
+
+
+def loosenings(formula: Formula, sample: Batch) -> Iterator[Formula]:
+    """The formula with ever looser rounding, as far as the errors seen bear it out."""
+    loose = [d for d in CATALOGUE.values() if d.loosens and formula.algorithm in d.algorithms]
+    taken = {change.deviation.part for change in formula.changes}
+    unsound = [Change(d.name) for d in loose if not d.constant and d.part not in taken]
+    scatter = _scatter(formula, sample)
+    narrow = [
+        Change(d.name, bits)
+        for bits in FORMAT_WITH_BITS
+        for d in loose
+        if d.constant and bits < sample.fmt.precision
+        # Rounded settings widen the band only where they are inexact, so its fit is evidence enough.
+        # Any other narrow part widens it everywhere, and would hide every small fault.
+        if d.name == "narrow-settings" or scatter >= 2.0**-bits / 16
+    ]
+    for precision in ([], *([change] for change in narrow)):
+        for more in ([], *([change] for change in unsound)):
+            if precision or more:
+                yield formula.changed(*precision, *more)
+
+
+def _scatter(formula: Formula, sample: Batch) -> float:
+    """The typical relative error, if errors jump about as rounding errors do; otherwise zero."""
+    with np.errstate(all="ignore"):
+        predicted, ulp = sample.predict(formula), sample.fmt.ulp(sample.run.x)
+        errors = sample.steps / predicted - 1
+        clear = abs(predicted) > ulp[:-1] / sample.fmt.u / 64  # x drowns little of it
+    s = sample.run.settings
+    order = np.lexsort((abs(sample.run.grads[0]), s.eps, sample.run.lr[0]))
+    errors = errors[0, order][(clear & np.isfinite(errors))[0, order]]
+    if len(errors) < 16:
+        return 0.0
+    # A wrong formula errs alike on neighbouring gradients, or by a few fixed amounts, or one way only.
+    size, jumps = np.median(abs(errors)), abs(np.diff(abs(errors)))
+    erratic = np.quantile(jumps, 0.35) >= size / 8
+    return float(size) if erratic and 0.1 < np.mean(errors > 0) < 0.9 else 0.0

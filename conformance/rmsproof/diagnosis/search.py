@@ -1,0 +1,186 @@
+"""The search for the simplest formula that reproduces what was seen, within its own band."""
+
+from collections.abc import Iterable
+from heapq import heappop, heappush
+from itertools import count
+
+import numpy as np
+
+from rmsproof_spec.deviations import CATALOGUE, Change, Deviation, Formula
+from rmsproof_spec.formats import Array
+from rmsproof_spec.rules import RULES
+
+from .evidence import SHORT, Batch, joined
+from .fitting import Fitter
+from .loosening import loosenings
+
+MOST_CHANGES = 4
+EXPANSIONS = 10  # formulas whose neighbours are all tried, before giving up
+SAMPLE = 150  # columns
+LONGEST_SAMPLE = 16  # rounds
+FOLLOWED = 6  # neighbours of each formula that are refitted, tested and queued
+GAIN = 0.995  # a neighbour must cut the loss to this share, to be worth following
+
+
+def differences(expected: Formula, formula: Formula) -> list[Change]:
+    """The changes of `formula` that `expected` lacks, and those of `expected` that it has dropped."""
+    parts = {change.deviation.part for change in formula.changes}
+    dropped = [change for change in expected.changes if change.deviation.part not in parts]
+    return [change for change in formula.changes if change not in expected.changes] + dropped
+
+
+class Search:
+    """Fits a small sample, tests on everything, and adds what refutes it to the sample."""
+
+    def __init__(
+        self,
+        expected: Formula,
+        evidence: list[Batch],
+        most: int = MOST_CHANGES,
+        expansions: int = EXPANSIONS,
+        among: Iterable[str] = CATALOGUE,
+    ) -> None:
+        self.expected, self.evidence, self.most, self.budget = expected, evidence, most, expansions
+        plain = RULES[expected.algorithm]
+        self.candidates = [
+            d
+            for d in map(CATALOGUE.__getitem__, among)
+            if expected.algorithm in d.algorithms and not d.loosens and d.apply(plain, 1) != plain
+        ]
+
+    def explanation(self, start: Formula) -> Formula | None:
+        if all(np.isnan(batch.steps).all() for batch in self.evidence[:1]):
+            return None if self.evidence else start  # NaN throughout could come from anything
+        formula: Formula | None = start
+        samples: dict[object, Batch] = {}
+        for _ in range(2 * MOST_CHANGES):
+            if formula is None:
+                break
+            refutation = self._refutation(formula)
+            if refutation is None:
+                return self._pruned(formula)
+            batch, wrong = refutation
+            earlier = samples.get(batch.kind)
+            if earlier is None:
+                shortest = next(b for b in self.evidence if b.kind == batch.kind)
+                earlier = shortest.select(
+                    _evenly(np.arange(shortest.valid.shape[1]), SAMPLE), SHORT
+                )
+            samples[batch.kind] = sample = joined([earlier, _counterexamples(batch, wrong)])
+            formula = self._fit(formula, sample) or self._loosened(formula, sample, batch)
+        return None
+
+    def _refutation(self, formula: Formula) -> tuple[Batch, Array] | None:
+        wrongs = ((batch, batch.misfits(formula)) for batch in self.evidence)
+        return next(((batch, wrong) for batch, wrong in wrongs if wrong.any()), None)
+
+    def _pruned(self, formula: Formula) -> Formula:
+        for change in formula.changes:
+            if change not in self.expected.changes:
+                part = change.deviation.part
+                original = (c for c in self.expected.changes if c.deviation.part == part)
+                simpler = formula.without(change).changed(*original)
+                formula = simpler if self._refutation(simpler) is None else formula
+        return formula
+
+    def _loosened(self, formula: Formula, sample: Batch, batch: Batch) -> Formula | None:
+        """For errors that only rounds past the sample's show."""
+        if sample.misfits(formula).any():
+            return None
+        return next((f for f in loosenings(formula, sample) if not batch.misfits(f).any()), None)
+
+    def _fit(self, start: Formula, sample: Batch) -> Formula | None:
+        """Best first, through formulas that differ by one change."""
+        if not sample.misfits(start).any():
+            return None
+        fitter, order = Fitter(sample), count()
+        options = sample.run.settings.options()
+        moves = [d for d in self.candidates if (d.option in options if options else not d.option)]
+        if not options and (refitted := self._fitting([self._refit(fitter, start)], fitter)):
+            return refitted
+        queue, queued = [(fitter.loss(start), next(order), start)], {_names(start)}
+        while queue and self.budget > 0:
+            self.budget -= not options  # an extension has few moves, and they cost next to nothing
+            loss, _, formula = heappop(queue)
+            neighbours = self._neighbours(formula, moves, fitter, refit=not options)
+            if found := self._fitting([f for _, f in neighbours], fitter):
+                return found
+            if not neighbours or neighbours[0][0] > 0.9 * loss:  # the mathematics may be settled
+                loose = (f for f in loosenings(formula, sample) if not sample.misfits(f).any())
+                if found := next(loose, None):
+                    return fitter.snapped(found)
+            for new_loss, new in neighbours:
+                if new_loss < GAIN * loss and _names(new) not in queued:
+                    queued.add(_names(new))
+                    heappush(queue, (new_loss, next(order), new))
+        return None
+
+    def _refit(self, fitter: Fitter, formula: Formula) -> Formula:
+        return formula if formula == self.expected else fitter.refined(formula)
+
+    def _neighbours(
+        self, formula: Formula, moves: list[Deviation], fitter: Fitter, refit: bool
+    ) -> list[tuple[float, Formula]]:
+        """The most promising, with their losses, best first."""
+        parts = {move.part for move in moves}
+        found = [formula.without(c) for c in formula.changes if c.deviation.part in parts]
+        for move in moves:
+            new = formula.changed(Change(move.name))
+            if self._size(new) <= self.most and new != formula:
+                if move.constant:
+                    new = fitter.refined(fitter.scanned(formula, Change(move.name)), only=move.name)
+                found.append(new)
+        found = sorted(found, key=fitter.loss)[:FOLLOWED]
+        if refit and any(change.value is not None for change in formula.changes):
+            found = [self._rescanned(fitter, new) for new in found]
+        return sorted(((fitter.loss(new), new) for new in found), key=lambda pair: pair[0])
+
+    def _rescanned(self, fitter: Fitter, formula: Formula) -> Formula:
+        """The dialect's own constants stay as declared, unless moving them helps."""
+        moved = fitter.rescanned(formula)
+        kept = moved.changed(*(c for c in formula.changes if c in self.expected.changes))
+        return kept if fitter.loss(kept) <= fitter.loss(moved) + 1 else moved
+
+    def _fitting(self, formulas: list[Formula], fitter: Fitter) -> Formula | None:
+        """The simplest of these that the sample bears out, unless another cause does as well."""
+        sample, fits = fitter.sample, []
+        for formula in formulas:
+            if np.median(abs(fitter.residuals(formula)) / fitter.noise) < 100 or not len(
+                fitter.seen
+            ):
+                forms = dict.fromkeys((fitter.snapped(formula), formula))
+                fits += [f for f in forms if not sample.misfits(f).any()][:1]
+        simplest = min(map(self._complexity, fits), default=None)
+        fits = [f for f in fits if self._complexity(f) == simplest]
+        if (
+            self.most == 1
+            and len({d.deviation.part for f in fits for d in differences(self.expected, f)}) > 1
+        ):
+            self.budget = 0
+            return None
+        # Of equals that the evidence cannot tell apart, the catalogue lists the likeliest first.
+        least = min(map(fitter.loss, fits), default=0)
+        equals = (f for f in fits if fitter.loss(f) <= 2 * least + 1)
+        return min(equals, key=lambda f: sum(map(list(CATALOGUE).index, _names(f))), default=None)
+
+    def _size(self, formula: Formula) -> int:
+        changes = differences(self.expected, formula)
+        return sum(not (c.deviation.loosens or c.deviation.option) for c in changes)
+
+    def _complexity(self, formula: Formula) -> tuple[int, int]:
+        changes = differences(self.expected, formula)
+        return len(changes), sum(change.value is not None for change in changes)
+
+
+def _names(formula: Formula) -> frozenset[str]:
+    return frozenset(change.name for change in formula.changes)
+
+
+def _evenly(columns: Array, most: int) -> Array:
+    return columns[np.unique(np.linspace(0, len(columns) - 1, most).astype(int))]
+
+
+def _counterexamples(batch: Batch, wrong: Array) -> Batch:
+    columns = _evenly(np.flatnonzero(wrong.any(axis=0)), SAMPLE // 5)
+    needed = int(wrong[:, columns].argmax(axis=0).min()) + 2
+    return batch.select(columns, min(max(needed, SHORT), LONGEST_SAMPLE))
