@@ -77,7 +77,14 @@ FAILING = report(
 )
 
 SPOILING = report(
-    result("rmsprop/float32/zeros/all", "fail", cause="exception", message=HOSTILE, path=HOSTILE),
+    result(
+        "rmsprop/float32/zeros/all",
+        "fail",
+        cause="exception",
+        message=HOSTILE,
+        path=HOSTILE,
+        violation=None,
+    ),
     target=HOSTILE,
     findings=(finding("exception", "rmsprop/float32/zeros/all", message=HOSTILE),),
     notes=(HOSTILE,),

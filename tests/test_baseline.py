@@ -56,7 +56,9 @@ def test_the_same_run_passes_and_shows_what_is_known():
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
 def test_each_difference_fails_and_prints_the_update(changed, drift):
-    gated = compared(changed, BASELINE, ("rmsproof", "check", "a b", "--update-baseline"))
+    gated = compared(
+        replace(changed, update=("rmsproof", "check", "a b", "--update-baseline")), BASELINE
+    )
     assert gated.exit_status == 1
     assert any(drift in line for line in gated.drift)
     assert str(gated).endswith("rmsproof check 'a b' --update-baseline")

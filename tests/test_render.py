@@ -34,8 +34,8 @@ def test_the_verdict_of_a_failure():
         "Smallest failing case: rmsprop/float32/epsilon/near",
         "where round 2, coordinate 3 of 5",
         "inputs x = 1.0; g = 2.0, -3.0 in rounds 1 to 2",
-        "expected x in [0.25, 0.5]",
-        "observed x = 0.75",
+        "expected new x in [0.25, 0.5]",
+        "observed new x = 0.75",
     } <= set(lines)
     (rerun,) = (shlex.split(line)[1:] for line in lines if line.startswith("rerun"))
     assert rerun == ["rmsproof", "check", "my opt.py", "--case", "rmsprop/float32/epsilon/near"]
@@ -60,7 +60,10 @@ def test_a_pass_counts_what_it_did_not_vouch_for():
 
 def test_the_verdict_stays_on_one_screen():
     noisy = report(
-        *(result(f"rmsprop/float32/f/{i}", "fail", message="word " * 10**4) for i in range(500)),
+        *(
+            result(f"rmsprop/float32/f/{i}", "fail", message="word " * 10**4, violation=None)
+            for i in range(500)
+        ),
         findings=tuple(finding(f"fault-{i}") for i in range(40)),
     )
     assert len(str(noisy).splitlines()) <= 35

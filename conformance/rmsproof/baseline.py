@@ -1,7 +1,7 @@
 """A baseline: the failures that a team has accepted, and the coverage that it must not lose."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal, TypeAlias
 
@@ -124,7 +124,7 @@ def update_baseline(path: Path, report: Report, old: Baseline | None) -> Baselin
 # ---- Comparing
 
 
-def compared(report: Report, baseline: Baseline, update: Sequence[str] = ()) -> Report:
+def compared(report: Report, baseline: Baseline) -> Report:
     """The report with its known failures marked, and with every difference as drift."""
     causes, members = _causes(report), _by_name(report)
     accepted: dict[str, dict[Cause, str]] = {}  # by label: each cause, and its reason
@@ -161,7 +161,7 @@ def compared(report: Report, baseline: Baseline, update: Sequence[str] = ()) -> 
         for r in report.results
     )
     drift = tuple(f"{kind}: {some(items, 2)}" for kind, items in differences.items() if items)
-    return replace(report, results=tuple(results), drift=drift, update=tuple(update))
+    return replace(report, results=tuple(results), drift=drift)
 
 
 def _spelt(causes: set[Cause]) -> str:

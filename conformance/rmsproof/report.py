@@ -20,6 +20,7 @@ class Violation(Struct, frozen=True, kw_only=True):
     round: int
     coordinate: int
     length: int
+    tensor: int | None = None  # where the case has several
     quantity: Literal["x", "accumulator"]
     observed: str  # text, as it may be "nan" or "inf"
     lo: float

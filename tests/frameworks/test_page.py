@@ -5,6 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+import rmsproof
 from rmsproof.render import html
 from rmsproof.terminal import printable
 from sample_reports import FAILING, HOSTILE, PASSING, SPOILING
@@ -67,7 +68,11 @@ def test_a_targets_words_stay_text(opened):
     assert printable(HOSTILE) in page.inner_text("#smallest")
 
 
-def test_the_page_fits_a_phone(opened):
-    page = opened(FAILING)
+def test_a_real_report_fits_a_laptop_and_a_phone(opened):
+    page = opened(rmsproof.check("numpy", cases=["epsilon", "hazard"]))
+    assert page.locator("#plots svg").count() == 8
+    assert (
+        page.locator("#grid").bounding_box()["width"] <= page.locator("h1").bounding_box()["width"]
+    )
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360

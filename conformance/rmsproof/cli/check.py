@@ -1,23 +1,24 @@
 """`rmsproof check`: run an implementation against the vectors."""
 
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from msgspec.structs import replace
+from typer import Option
 
-from ..options import (
-    Options,
-    algorithms_named,
-    assignments,
-    dtypes_named,
-    load_dialect,
-    target_flags,
-)
+from .. import terminal
+from ..errors import UsageError
+from ..files import STANDARD_OUTPUT, write_output
+from ..options import assignments
+from ..request import Request, project_request
 from . import shared
 from .opening import opened
 
 app = typer.Typer()
+
+RENDERERS = {"json": "document", "junit": "junit", "markdown": "markdown", "html": "html"}
 
 
 @app.command("check")
@@ -25,7 +26,7 @@ def check(
     target: shared.Target = None,
     command: shared.Exec = None,
     results: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Answers computed elsewhere.")
+        str | None, Option(metavar="FILE", help="Answers computed elsewhere.")
     ] = None,
     algorithm: shared.Algorithms = None,
     dtype: shared.Dtypes = None,
@@ -35,39 +36,78 @@ def check(
     strict: shared.Strict = None,
     cases: Annotated[
         list[str] | None,
-        typer.Option("--case", metavar="ID", help="Only this case, family or pattern; repeatable."),
+        Option("--case", metavar="ID", help="Only this case, family or pattern; repeatable."),
     ] = None,
     vectors: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Your own set of vectors.")
+        str | None, Option(metavar="FOLDER", help="Your own set of vectors.")
     ] = None,
     replay: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="Run saved cases, and no others.")
+        list[Path] | None, Option(metavar="FILE", help="Run saved cases, and no others.")
     ] = None,
     arrays: shared.Arrays = None,
     device: shared.Device = None,
     timeout: shared.Timeout = None,
+    json: shared.Json = None,
+    junit: Annotated[str | None, Option(metavar="FILE", help="Write JUnit XML there.")] = None,
+    markdown: Annotated[str | None, Option(metavar="FILE", help="Write Markdown there.")] = None,
+    html: Annotated[str | None, Option(metavar="FILE", help="Write one HTML page there.")] = None,
+    baseline: Annotated[
+        str | None, Option(metavar="FILE", help="Accept its known failures, and no change.")
+    ] = None,
+    update: Annotated[
+        bool, Option("--update-baseline", help="Make the baseline match this run.")
+    ] = False,
+    no_project: Annotated[
+        bool, Option("--no-project", help="Ignore [tool.rmsproof] in pyproject.toml.")
+    ] = False,
 ) -> None:
     """Run an implementation against the vectors, and say what differs."""
-    options = Options(
-        algorithms=algorithms_named(algorithm),
-        dtypes=dtypes_named(dtype),
-        dialect=load_dialect(dialect or "reference"),
-        strict=bool(strict),
-        cases=tuple(cases or ()),
+    project = Request() if no_project else project_request()
+    if cases or replay:  # the project's baseline is of the whole suite
+        project = replace(project, baseline=None)
+    request = Request(
+        target=target,
+        exec=command,
+        results=results,
+        algorithm=tuple(algorithm or ()),
+        dtype=tuple(dtype or ()),
+        dialect=dialect,
+        strict=strict,
+        set=assignments(arguments),
+        map=assignments(names),
         vectors=vectors,
-        replay=tuple(replay or ()),
-        arguments=assignments(arguments),
-        names=assignments(names),
         arrays=arrays,
         device=device,
-        timeout=30.0 if timeout is None else timeout,
-    )
-    subject, words = opened(target, command, results, options)
-    with subject:
+        timeout=timeout,
+        baseline=baseline,
+        json=str(json) if json else None,
+        junit=junit,
+        markdown=markdown,
+        html=html,
+    ).over(project)
+    if update and not request.baseline:
+        raise UsageError("--update-baseline needs --baseline FILE, or baseline in [tool.rmsproof]")
+    options = request.options(cases=tuple(cases or ()), replay=tuple(replay or ()))
+    outputs, answers = request.outputs(), Path(request.results) if request.results else None
+    subject, words = opened(request.target, request.exec, answers, options)
+    with subject:  # its process starts while the suite is imported
+        from ..baseline import compared, read_baseline, update_baseline
         from ..checking import check_target
+        from ..render.text import verdict
 
+        path = Path(request.baseline or "")
+        known = read_baseline(path) if request.baseline and (path.exists() or not update) else None
         report = check_target(subject, options)
-    flags = target_flags(options, dialect or "reference")
-    report = replace(report, command=("rmsproof", "check", *words, *flags))
-    typer.echo(str(report))
+
+    if update:
+        known = update_baseline(path, report, known)
+        report = replace(report, notes=(*report.notes, f"wrote the baseline {path}"))
+    if project.said():
+        report = replace(report, notes=(*report.notes, "[tool.rmsproof] supplied settings"))
+    report = replace(report, **request.commands(words, options, no_project or bool(project.said())))
+    report = compared(report, known) if known else report
+    if STANDARD_OUTPUT not in outputs.values():
+        typer.echo(verdict(report, terminal.columns(), terminal.coloured()))
+    for kind, file in outputs.items():
+        write_output(file, import_module(f"rmsproof.render.{RENDERERS[kind]}").render(report))
     raise typer.Exit(report.exit_status)

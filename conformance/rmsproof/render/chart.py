@@ -19,7 +19,7 @@ class Chart(Struct):
 
 def chart(results: Sequence[Result]) -> Chart | None:
     """Cases from left to right by the width of their band, and u upward by decades."""
-    shown = [r for r in results if r.judged or r.status == "fail"]
+    shown = [r for r in results if r.error or r.status == "fail"]
     if not shown:
         return None
     shown.sort(key=lambda r: (not _finite(r.allowed), r.allowed))
@@ -37,7 +37,8 @@ def chart(results: Sequence[Result]) -> Chart | None:
         measured = r.status != "fail" or (_finite(r.error) and r.cause == "outside-band")
         y = height(r.error) if measured else OFF_SCALE
         dots.append((round(LEFT + (i + 0.5) * pitch, 1), y, r))
-    powers = range(0, decades + 1, math.ceil(decades / 6))
+    stride = math.ceil(decades / 6)
+    powers = range(stride - 1, decades + 1, stride)
     ticks = [(height(10.0**k), f"{10**k}u" if k < 4 else f"1e{k}u") for k in powers]
     return Chart(f"{band}V{BOTTOM}z", [(BOTTOM, "≤0.1u"), *ticks, (OFF_SCALE, "other")], dots)
 

@@ -29,7 +29,7 @@ def render(report: Report) -> bytes:
         summary=summary,
         frame=chart,
         formats=list(by_format),
-        families={r.family: r.section for r in report.results},
+        families={r.family: s for s in summary.SECTIONS for r in report.results if r.section == s},
         cells={key: _cell(report, results, n) for n, (key, results) in enumerate(cells.items())},
         charts={name: drawn for name, drawn in charts.items() if drawn},
         tone=lambda result: _tone(report, result),

@@ -90,8 +90,8 @@ def scope(finding: Finding) -> str:
 
 
 def matching(comparison: Comparison) -> str:
-    options = " or ".join(f"--dialect {name}" for name in comparison.dialects)
-    return options and f"If the observed formula is meant, check with {options}."
+    names = ", ".join(comparison.dialects)
+    return names and f"If that is meant, check with a --dialect that declares it: {names}."
 
 
 def remarks(report: Report) -> list[tuple[str, str]]:
@@ -129,7 +129,8 @@ def smallest(failures: Iterable[Result]) -> Result:
 
 def details(result: Result) -> list[tuple[str, str]]:
     """A failure, as named facts."""
-    cause = ": ".join(filter(None, (result.cause, result.message)))
+    message = "" if result.violation else result.message  # which would say the same
+    cause = ": ".join(filter(None, (result.cause, message)))
     facts = [("hunts", result.hunts), ("cause", cause)]
     facts += _violation(result.violation) if result.violation else []
     return [(name, fact) for name, fact in facts if fact]
@@ -139,12 +140,13 @@ def _violation(v: Violation) -> list[tuple[str, str]]:
     first = v.round - len(v.grads) + 1
     rounds = f"round {first}" if first == v.round else f"rounds {first} to {v.round}"
     start = "" if v.accumulator is None else f"; accumulator = {v.accumulator!r} at the start"
+    tensor = f"tensor {v.tensor}, " if v.tensor else ""
     return [
-        ("where", f"round {v.round:,}, coordinate {v.coordinate:,} of {v.length:,}"),
+        ("where", f"round {v.round:,}, {tensor}coordinate {v.coordinate:,} of {v.length:,}"),
         ("settings", ", ".join(f"{name} = {value!r}" for name, value in v.settings.items())),
         ("inputs", f"x = {v.x!r}; g = {', '.join(map(repr, v.grads))} in {rounds}{start}"),
-        ("expected", f"{v.quantity} in [{v.lo!r}, {v.hi!r}]"),
-        ("observed", f"{v.quantity} = {v.observed}"),
+        ("expected", f"new {v.quantity} in [{v.lo!r}, {v.hi!r}]"),
+        ("observed", f"new {v.quantity} = {v.observed}"),
     ]
 
 

@@ -1,0 +1,185 @@
+"""The suite as pytest tests. It is imported by name, so other projects' runs never load it."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cache, cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pytest
+from msgspec.structs import replace
+
+from rmsproof_spec import DomainError
+from rmsproof_spec.formats import FormatName
+from rmsproof_spec.rules import Algorithm
+
+from .baseline import compared, read_baseline
+from .checking import algorithms_to_check, check_target
+from .cli.opening import opened
+from .errors import UsageError
+from .job import Target
+from .options import algorithms_named, dtypes_named
+from .render.summary import findings_by_case, some
+from .report import Report
+from .request import Request, project_request
+from .suite.assembly import trials_for
+from .targets import open_target
+
+Family = tuple[Algorithm, FormatName, str]
+
+
+def conformance_tests(
+    target: Any = None,
+    algorithm: str | Iterable[str] | None = None,
+    dtype: Any = None,
+    dialect: str | Path | None = None,
+    *,
+    command: str | None = None,
+    baseline: str | Path | None = None,
+    strict: bool | None = None,
+    vectors: str | Path | None = None,
+    arguments: Mapping[str, Any] | None = None,
+    names: Mapping[str, str] | None = None,
+    arrays: str | None = None,
+    device: str | None = None,
+    timeout: float | None = None,
+) -> Callable[..., None]:
+    """A test for each algorithm, format and family. Assign it to a name that starts with `test`.
+
+    The keywords are those of `rmsproof.check`; `command` is `--exec`. `[tool.rmsproof]` supplies
+    what is left out. A callable or class runs in this process, and a TARGET string in its own.
+    """
+    by_name = target is None or isinstance(target, str | os.PathLike)
+    with _plain_errors():
+        asked = Request(
+            target=_text(target) if by_name else _target_string(target),
+            exec=command,
+            algorithm=algorithms_named(algorithm),
+            dtype=dtypes_named(dtype),
+            dialect=_text(dialect),
+            strict=strict,
+            set=dict(arguments or {}),
+            map=dict(names or {}),
+            vectors=_text(vectors),
+            arrays=arrays,
+            device=device,
+            timeout=timeout,
+            baseline=_text(baseline),
+        )
+        suite = _Suite(asked, project_request(), None if by_name else target)
+    ids = ["-".join(family) for family in suite.families]
+
+    @pytest.mark.parametrize("family", [*suite.families, None], ids=[*ids, "verdict"])
+    def test(family: Family | None, pytestconfig: pytest.Config) -> None:
+        pytestconfig.add_cleanup(suite.resources.close)
+        with _plain_errors():
+            suite.judge(*family) if family else suite.conclude()
+
+    return test
+
+
+def _text(path: str | os.PathLike[str] | None) -> str | None:
+    return None if path is None else os.fspath(path)
+
+
+def _target_string(implementation: Any) -> str:
+    """How the command line would name a function, class or module; in <> if it cannot."""
+    name = getattr(implementation, "__name__", "")
+    is_module = isinstance(implementation, ModuleType)
+    home = (
+        implementation if is_module else sys.modules.get(getattr(implementation, "__module__", ""))
+    )
+    if home is None or not (is_module or getattr(home, name, None) is implementation):
+        return f"<{name}>"
+    file = getattr(
+        home, "__file__", None
+    )  # a lone file may be on pytest's path and not the shell's
+    place = os.path.relpath(file) if file and not home.__package__ else home.__name__
+    return place if is_module else f"{place}:{name}"
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (UsageError, DomainError) as error:
+        raise pytest.fail.Exception(f"rmsproof: {error}", pytrace=False) from None
+
+
+class _Suite:
+    """One family is too little to diagnose from, so each format is checked whole, and once."""
+
+    def __init__(self, asked: Request, project: Request, implementation: Any) -> None:
+        request = asked.over(project)
+        self.request, self.implementation = request, implementation
+        self.options, self.resources = request.options(), ExitStack()
+        self.baseline = read_baseline(Path(request.baseline)) if request.baseline else None
+        self.check = cache(self._check)
+        target, words = self._open()
+        self.commands = request.commands(words, self.options, bool(project.said())) if words else {}
+        with target:
+            algorithms, self.unchecked = algorithms_to_check(target, self.options)
+            offers = target.description.offers
+        listed = (
+            (algorithm, dtype, trial.case.family)
+            for algorithm in algorithms
+            for dtype in self.options.dtypes or offers[algorithm].dtypes
+            for trial in trials_for(algorithm, dtype, offers[algorithm].features, self.options)[0]
+        )
+        self.families: list[Family] = list(dict.fromkeys(listed))
+
+    def _open(self) -> tuple[Target, tuple[str, ...]]:
+        request = self.request
+        if self.implementation is None:
+            results = Path(request.results) if request.results else None
+            return opened(request.target, request.exec, results, self.options)
+        nameable = "<" not in str(request.target)
+        return open_target(self.implementation, self.options), (str(request.target),) * nameable
+
+    @cached_property
+    def target(self) -> Target:
+        return self.resources.enter_context(self._open()[0])
+
+    def _check(self, algorithm: Algorithm | None = None, dtype: FormatName | None = None) -> Report:
+        options = self.options
+        if algorithm and dtype:
+            options = replace(options, algorithms=(algorithm,), dtypes=(dtype,))
+        report = replace(check_target(self.target, options), **self.commands)
+        return compared(report, self.baseline) if self.baseline else report
+
+    def judge(self, algorithm: Algorithm, dtype: FormatName, family: str) -> None:
+        # A baseline names the findings of a whole run, and so is compared with nothing less.
+        whole = self.check() if self.baseline else self.check(algorithm, dtype)
+        key = algorithm, dtype, family
+        results = tuple(r for r in whole.results if (r.algorithm, r.dtype, r.family) == key)
+        report = replace(whole, results=results, drift=(), advice=())
+        if report.failures:
+            causes = findings_by_case(whole)
+            findings = {finding: None for result in report.failures for finding in causes(result)}
+            comparisons = tuple(c for c in whole.comparisons if c.algorithm == algorithm)
+            report = replace(report, findings=tuple(findings), comparisons=comparisons)
+            named = some(finding.id for finding in findings)
+            pytest.fail(f"{named}\n{report}".lstrip(), pytrace=False)
+        if known := some(result.known for result in results if result.known):
+            pytest.xfail(known)
+        if self.options.dtypes and whole.unchecked:
+            pytest.fail(f"not checked: {whole.unchecked}", pytrace=False)
+        if hazards := some(result.case.rpartition("/")[2] for result in report.hazards):
+            pytest.xfail(f"hazard: {hazards}")
+        if not any(result.status == "pass" for result in results):
+            pytest.skip(some(f"{r.status}: {r.message}".rstrip(": ") for r in results))
+
+    def conclude(self) -> None:
+        """Fail for all that no single family is to blame for."""
+        if self.baseline and not self.check().passed:
+            pytest.fail(str(self.check()), pytrace=False)
+        formats = dict.fromkeys(family[:2] for family in self.families)
+        empty = [d for d in self.options.dtypes if all(d != dtype for _, dtype in formats)]
+        if reasons := self.unchecked + [f"there are no {dtype} vectors" for dtype in empty]:
+            raise UsageError(f"not checked: {'; '.join(reasons)}")
+        if not self.baseline and all(self.check(*pair).unchecked for pair in formats):
+            why = some(self.check(*pair).unchecked for pair in formats)
+            raise UsageError(f"nothing was judged: {why or 'there are no cases'}")
