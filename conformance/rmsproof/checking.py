@@ -1,5 +1,6 @@
 """`check`: run a target through the suite, judge it, and diagnose what fails."""
 
+import hashlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -75,6 +76,10 @@ class Examination(Struct):
     results: list[Result]
     editions: list[str]
 
+    @property
+    def judged(self) -> list[tuple[Outcome, Result]]:
+        return list(zip(self.outcomes, self.results, strict=True))
+
 
 def check_target(target: Target, options: Options) -> Report:
     algorithms, unchecked = algorithms_to_check(target, options)
@@ -97,8 +102,7 @@ def check_target(target: Target, options: Options) -> Report:
         ):
             from .diagnosis import diagnose
 
-            judged = list(zip(seen.outcomes, seen.results, strict=True))
-            diagnosis = diagnose(seen.formula, seen.convention, judged, options.strict)
+            diagnosis = diagnose(seen.formula, seen.convention, seen.judged, options.strict)
             findings += diagnosis.findings
             comparisons += filter(None, [diagnosis.comparison])
     if not results:
@@ -113,7 +117,9 @@ def check_target(target: Target, options: Options) -> Report:
         notes=tuple(notes),
         advice=tuple(advice),
         versions=description.versions,
-        vectors=" ".join(filter(None, editions)),
+        vectors=hashlib.sha256("".join(editions).encode()).hexdigest()[:12]
+        if any(editions)
+        else "",
         unchecked="; ".join(unchecked) or _why_nothing(results),
     )
 

@@ -41,8 +41,8 @@ class Outcome(Struct, frozen=True):
         figures = _figures(verdicts)
         for tensor, (seen, verdict) in enumerate(verdicts, 1):
             if verdict.wrong.any():
-                v = _violation(seen, verdict)
-                where = f" of tensor {tensor}" if len(verdicts) > 1 else ""
+                v = _violation(seen, verdict, tensor if len(verdicts) > 1 else None)
+                where = f" of tensor {tensor}" if v.tensor else ""
                 return self._failed(
                     "outside-band" if np.isfinite(float(v.observed)) else "not-finite",
                     f"round {v.round}, coordinate {v.coordinate}{where}: {v.quantity} is "
@@ -123,7 +123,7 @@ def _figures(verdicts: list[tuple[Sighting, Verdict]]) -> dict[str, Any]:
     return {"updates": updates, "judged": judged, "error": worst[0], "allowed": worst[1]}
 
 
-def _violation(seen: Sighting, verdict: Verdict) -> Violation:
+def _violation(seen: Sighting, verdict: Verdict, tensor: int | None) -> Violation:
     observation, band, case = seen.observation, verdict.band, seen.observation.case
     t = int(verdict.wrong.any(axis=1).argmax())
     position = int(verdict.wrong[t, seen.column].argmax())
@@ -138,6 +138,7 @@ def _violation(seen: Sighting, verdict: Verdict) -> Violation:
         lo, hi = band.accumulator_lo[t, i], band.accumulator_hi[t, i]
     return Violation(
         round=t + 1,
+        tensor=tensor,
         coordinate=position + 1,
         length=len(seen.column),
         quantity="x" if in_x else "accumulator",

@@ -24,12 +24,12 @@ class Runner:
         self.target, self.algorithm, self.dtype, self.path = target, algorithm, dtype, path
         self.offer = target.description.offers[algorithm]
         self._refusals: dict[frozenset[str], str] = {}
+        if dtype in self.offer.declined:
+            self._refusals[frozenset()] = f"the target has no {dtype}"
         self._answered: set[frozenset[str]] = set()
 
     def attempt(self, trial: Trial) -> Outcome:
         needs = trial.needs
-        if self.dtype in self.offer.declined:
-            return Outcome(trial, self.path, unsupported=f"the target has no {self.dtype}")
         if missing := sorted(needs - self.offer.features):
             lacking = FEATURES.get(missing[0], missing[0])
             return Outcome(trial, self.path, unsupported=f"the target does not offer {lacking}")
@@ -49,19 +49,19 @@ class Runner:
             return self._declined(trial, needs, str(refused) or "the target declines it")
         except TargetFailure as failure:
             if failure.cause == "exception":
-                refusal = self._refusal(frozenset()) or self._refusal(probed)
+                refusal = self.refusal() or self.refusal(probed)
             return Outcome(trial, self.path, failure=failure, unsupported=refusal or "")
 
     def _declined(self, trial: Trial, needs: frozenset[str], reason: str) -> Outcome:
         """A target may decline a whole format or capability, but may not pick among its cases."""
-        if trial.section == "behaviour" or self._refusal(frozenset()) or self._refusal(needs):
+        if trial.section == "behaviour" or self.refusal() or self.refusal(needs):
             return Outcome(trial, self.path, unsupported=reason)
         failure = TargetFailure(
             "exception", f"declined, though a trivial case is accepted: {reason}"
         )
         return Outcome(trial, self.path, failure=failure)
 
-    def _refusal(self, needs: frozenset[str]) -> str:
+    def refusal(self, needs: frozenset[str] = frozenset()) -> str:
         """Why the target refuses even a trivial use of these capabilities; empty if it does not."""
         if needs not in self._refusals and needs not in self._answered:
             try:

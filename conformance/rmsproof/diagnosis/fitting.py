@@ -13,12 +13,15 @@ from .evidence import Batch
 GRID = 22
 NUDGE = 1e-6  # for derivatives, in log k or in the log-odds of a fraction
 # Gauss–Newton first treats residuals below each of these as noise, then tightens.
-ANNEALING = (0.3, 0.1, 0.03, 3e-3, 1e-4, 1e-6, 1e-9, 1e-12, 0, 0)
+ROUGHLY = (0.5, 0.1, 0.01)
+FULLY = (0.1, 0.01, 1e-3, 1e-5, 1e-8, 1e-11, 0, 0, 0)
+# Getting many steps roughly right should count for more than matching a few to the last bit.
+ROUGH, EXACTNESS = 1e-2, 0.05
 
 
 class Fitter:
-    def __init__(self, sample: Batch) -> None:
-        self.sample = sample
+    def __init__(self, sample: Batch, declared: Formula) -> None:
+        self.sample, self.declared = sample, declared
         seen, u = sample.steps, sample.fmt.u
         self.usable = sample.valid & np.isfinite(seen)
         with np.errstate(all="ignore"):
@@ -38,12 +41,15 @@ class Fitter:
             far = np.arcsinh(predicted / self.floor) - self.level
             return np.fmax(np.fmin(np.where(abs(near) < 1e-5, near, far), 50), -50)
 
-    def losses(self, formula: Formula) -> Array:
-        """Logarithmic, so that a formula gains by each step that it gets exactly right."""
-        return np.asarray(np.log1p((self.residuals(formula) / self.noise) ** 2).sum(axis=-1))
-
     def loss(self, formula: Formula) -> float:
-        return float(self.losses(formula))
+        return float(self._loss(self.residuals(formula)))
+
+    def _loss(self, residuals: Array) -> Array:
+        """Logarithmic, so that a formula gains by each step that it gets right, whatever the rest."""
+        rough, exact = (
+            np.log1p((residuals / scale) ** 2) for scale in (ROUGH + self.noise, self.noise)
+        )
+        return np.asarray((rough + EXACTNESS * exact).sum(axis=-1))
 
     def scanned(self, formula: Formula, change: Change) -> Formula:
         """With this change, at the best constant of a coarse grid over its whole range."""
@@ -53,22 +59,24 @@ class Fitter:
         best = grid[np.argmin(self._losses_over(formula, change, grid))]
         return formula.changed(Change(change.name, float(best)))
 
-    def refined(self, formula: Formula, only: str | None = None) -> Formula:
+    def refined(self, formula: Formula, annealing: tuple[float, ...] = FULLY) -> Formula:
         """Its constants adjusted together, by reweighted Gauss–Newton."""
-        free = [c for c in _fitted(formula) if only in (None, c.name)]
+        free = self._free(formula)
         if not free:
             return formula
         values = np.array([change.value for change in free])
         fraction = np.array([_is_fraction(change) for change in free])
         nudges = np.vstack([np.zeros(len(free)), NUDGE * np.eye(len(free))])
         best, least = values, np.inf
-        for tolerated in ANNEALING:
+        for tolerated in (*annealing, None):
             trials = _moved(values, nudges, fraction)
             residuals = self.residuals(_with(formula, free, trials.T[..., None]))
             here, *nudged = np.broadcast_to(residuals, (len(trials), len(self.seen)))
-            loss = np.log1p((here / self.noise) ** 2).sum()
+            loss = float(self._loss(here))
             if loss < least:
                 best, least = values, loss
+            if tolerated is None:
+                break
             weight = 1 / np.hypot(np.maximum(self.noise, tolerated), here)
             slopes = (np.array(nudged) - here) * weight / NUDGE
             scale = np.linalg.norm(slopes, axis=1) + 1e-300
@@ -82,26 +90,27 @@ class Fitter:
 
     def rescanned(self, formula: Formula) -> Formula:
         """Each constant sought afresh, as a new change may have moved it far."""
-        for change in _fitted(formula):
+        for change in self._free(formula):
             formula = self.scanned(formula, change)
         return self.refined(formula)
 
     def snapped(self, formula: Formula) -> Formula:
         """Each constant as the shortest decimal that fits about as well."""
-        for change in _fitted(formula):
+        for change in self._free(formula):
             decimals = np.array([float(f"{change.value:.{digits}e}") for digits in range(17)])
             losses = self._losses_over(formula, change, decimals)
-            shortest = np.argmax(losses <= 1.02 * losses.min() + 0.5)
+            shortest = np.argmax(losses <= 1.02 * losses.min() + EXACTNESS / 2)
             formula = formula.changed(Change(change.name, float(decimals[shortest])))
         return formula
 
+    def _free(self, formula: Formula) -> list[Change]:
+        """The constants to fit. One that the dialect declares moves only if it is scanned anew."""
+        fitted = (c for c in formula.changes if c.deviation.constant and not c.deviation.loosens)
+        return [change for change in fitted if change not in self.declared.changes]
+
     def _losses_over(self, formula: Formula, change: Change, values: Array) -> Array:
-        losses = self.losses(_with(formula, [change], values[None, :, None]))
+        losses = self._loss(self.residuals(_with(formula, [change], values[None, :, None])))
         return np.broadcast_to(losses, values.shape)
-
-
-def _fitted(formula: Formula) -> list[Change]:
-    return [c for c in formula.changes if c.deviation.constant and not c.deviation.loosens]
 
 
 def _is_fraction(change: Change) -> bool:

@@ -10,16 +10,17 @@ from rmsproof_spec.deviations import CATALOGUE, Change, Deviation, Formula
 from rmsproof_spec.formats import Array
 from rmsproof_spec.rules import RULES
 
-from .evidence import SHORT, Batch, joined
-from .fitting import Fitter
+from .evidence import Batch, joined
+from .fitting import ROUGHLY, Fitter
 from .loosening import loosenings
 
 MOST_CHANGES = 4
 EXPANSIONS = 10  # formulas whose neighbours are all tried, before giving up
 SAMPLE = 150  # columns
-LONGEST_SAMPLE = 16  # rounds
+SHORTEST_SAMPLE, LONGEST_SAMPLE = 4, 16  # rounds
 FOLLOWED = 6  # neighbours of each formula that are refitted, tested and queued
-GAIN = 0.995  # a neighbour must cut the loss to this share, to be worth following
+THRIFT = 1.05  # the factor by which a formula with one more change must be better
+GAIN = 0.98  # a neighbour must cut the loss to this share, to be worth following
 
 
 def differences(expected: Formula, formula: Formula) -> list[Change]:
@@ -64,7 +65,7 @@ class Search:
             if earlier is None:
                 shortest = next(b for b in self.evidence if b.kind == batch.kind)
                 earlier = shortest.select(
-                    _evenly(np.arange(shortest.valid.shape[1]), SAMPLE), SHORT
+                    _evenly(np.arange(shortest.valid.shape[1]), SAMPLE), SHORTEST_SAMPLE
                 )
             samples[batch.kind] = sample = joined([earlier, _counterexamples(batch, wrong)])
             formula = self._fit(formula, sample) or self._loosened(formula, sample, batch)
@@ -93,16 +94,18 @@ class Search:
         """Best first, through formulas that differ by one change."""
         if not sample.misfits(start).any():
             return None
-        fitter, order = Fitter(sample), count()
+        fitter, order = Fitter(sample, self.expected), count()
         options = sample.run.settings.options()
         moves = [d for d in self.candidates if (d.option in options if options else not d.option)]
-        if not options and (refitted := self._fitting([self._refit(fitter, start)], fitter)):
-            return refitted
-        queue, queued = [(fitter.loss(start), next(order), start)], {_names(start)}
+        fitted = fitter.refined(start)
+        if found := self._fitting([fitted], fitter):
+            return found
+        queue, queued = [(fitter.loss(fitted), next(order), fitted)], {_names(start)}
         while queue and self.budget > 0:
             self.budget -= not options  # an extension has few moves, and they cost next to nothing
-            loss, _, formula = heappop(queue)
-            neighbours = self._neighbours(formula, moves, fitter, refit=not options)
+            _, _, formula = heappop(queue)
+            loss = fitter.loss(formula)
+            neighbours = self._neighbours(formula, moves, fitter)
             if found := self._fitting([f for _, f in neighbours], fitter):
                 return found
             if not neighbours or neighbours[0][0] > 0.9 * loss:  # the mathematics may be settled
@@ -112,14 +115,11 @@ class Search:
             for new_loss, new in neighbours:
                 if new_loss < GAIN * loss and _names(new) not in queued:
                     queued.add(_names(new))
-                    heappush(queue, (new_loss, next(order), new))
+                    heappush(queue, (new_loss * THRIFT ** self._size(new), next(order), new))
         return None
 
-    def _refit(self, fitter: Fitter, formula: Formula) -> Formula:
-        return formula if formula == self.expected else fitter.refined(formula)
-
     def _neighbours(
-        self, formula: Formula, moves: list[Deviation], fitter: Fitter, refit: bool
+        self, formula: Formula, moves: list[Deviation], fitter: Fitter
     ) -> list[tuple[float, Formula]]:
         """The most promising, with their losses, best first."""
         parts = {move.part for move in moves}
@@ -127,19 +127,10 @@ class Search:
         for move in moves:
             new = formula.changed(Change(move.name))
             if self._size(new) <= self.most and new != formula:
-                if move.constant:
-                    new = fitter.refined(fitter.scanned(formula, Change(move.name)), only=move.name)
-                found.append(new)
-        found = sorted(found, key=fitter.loss)[:FOLLOWED]
-        if refit and any(change.value is not None for change in formula.changes):
-            found = [self._rescanned(fitter, new) for new in found]
+                found.append(fitter.scanned(formula, Change(move.name)) if move.constant else new)
+        found = sorted((fitter.refined(new, ROUGHLY) for new in found), key=fitter.loss)
+        found = [fitter.rescanned(new) for new in found[:FOLLOWED]]
         return sorted(((fitter.loss(new), new) for new in found), key=lambda pair: pair[0])
-
-    def _rescanned(self, fitter: Fitter, formula: Formula) -> Formula:
-        """The dialect's own constants stay as declared, unless moving them helps."""
-        moved = fitter.rescanned(formula)
-        kept = moved.changed(*(c for c in formula.changes if c in self.expected.changes))
-        return kept if fitter.loss(kept) <= fitter.loss(moved) + 1 else moved
 
     def _fitting(self, formulas: list[Formula], fitter: Fitter) -> Formula | None:
         """The simplest of these that the sample bears out, unless another cause does as well."""
@@ -183,4 +174,4 @@ def _evenly(columns: Array, most: int) -> Array:
 def _counterexamples(batch: Batch, wrong: Array) -> Batch:
     columns = _evenly(np.flatnonzero(wrong.any(axis=0)), SAMPLE // 5)
     needed = int(wrong[:, columns].argmax(axis=0).min()) + 2
-    return batch.select(columns, min(max(needed, SHORT), LONGEST_SAMPLE))
+    return batch.select(columns, min(max(needed, SHORTEST_SAMPLE), LONGEST_SAMPLE))

@@ -11,12 +11,11 @@ from rmsproof_spec.formats import FORMATS, FormatName
 from rmsproof_spec.rules import Algorithm
 
 from ..errors import UsageError
-from ..job import FEATURES
 from ..options import Options
 from ..vectors import store
 from ..vectors.format import VectorFile
 from .behaviours import behaviour_trials
-from .extensions import USUAL, extension_trials
+from .extensions import extension_trials
 from .trial import Part, Trial
 
 # 64 + 32 + … + 1: a full vector body, and the longest possible tail, at every SIMD width.
@@ -50,12 +49,6 @@ def trials_for(
         and all(convention.defines(part.case.settings) for part in trial.parts)
     ]
     return sorted(chosen, key=lambda trial: trial.case.tier == "hazard"), edition
-
-
-def families_for(algorithm: Algorithm, dtype: FormatName, options: Options) -> list[str]:
-    """The families that a check runs on a target that can do everything."""
-    trials, _ = trials_for(algorithm, dtype, frozenset(FEATURES | USUAL), options)
-    return list(dict.fromkeys(trial.case.family for trial in trials))
 
 
 def selects(patterns: tuple[str, ...], case_id: str) -> bool:

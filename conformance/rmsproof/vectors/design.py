@@ -23,8 +23,8 @@ def designed(algorithm: Algorithm, fmt: Format, seed: int) -> Iterator[Inputs]:
             inputs = bench.inputs(draft, family.hunts, family.tier)
             if family.tier == "hazard" or not inputs.rounds:
                 yield inputs
-            elif trimmed := _trimmed(inputs):
-                yield trimmed
+            elif kept := trimmed(inputs):
+                yield kept
 
 
 def is_required(case: Case) -> bool:
@@ -36,7 +36,7 @@ def _required_rounds(case: Case) -> Array:
     return dependable_rounds(RULES[case.algorithm], Model.native(case.format), run)
 
 
-def _trimmed(inputs: Inputs) -> Inputs | None:
+def trimmed(inputs: Inputs) -> Inputs | None:
     """The largest block of coordinates and leading rounds that is required, if there is one."""
     lasts = _required_rounds(inputs.case())
     rounds = int(max(lasts, key=lambda n: (n * (lasts >= n).sum(), n)))

@@ -1,0 +1,45 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+
+.PHONY: run test test-frameworks lint verify wheel
+
+run: $(VENV)/.base  ## Check one right and one wrong example
+	$(BIN)/rmsproof check examples/right.py
+	$(BIN)/rmsproof check examples/wrong.py --algorithm rmsprop; test $$? -eq 1
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -q -n auto
+
+test-frameworks: $(VENV)/.frameworks  ## Also needs cc, node, npm, chromium and actionlint
+	$(BIN)/pytest -q -n 2 --dist loadfile tests/frameworks
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+verify: $(VENV)/.dev  ## Recheck every proof and recompute every vector
+	$(BIN)/rmsproof prove
+	$(BIN)/rmsproof vectors verify
+
+wheel: $(VENV)/.dev  ## Install a built wheel and a git URL outside the checkout, and check with each
+	bash .ci/installs
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[dev]"
+	touch $@ $(VENV)/.base
+
+# timm's own dependencies would replace the CPU build of torch, and its optimizer needs none of them.
+$(VENV)/.frameworks: tests/frameworks/requirements.txt $(VENV)/.dev
+	$(BIN)/python -m pip install -q -r $<
+	$(BIN)/python -m pip install -q --no-deps timm==1.0.32
+	touch $@

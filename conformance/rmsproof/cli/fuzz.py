@@ -1,0 +1,84 @@
+"""`rmsproof fuzz`: search beyond the vectors, and save a shrunk failing case."""
+
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from .. import terminal
+from ..files import STANDARD_OUTPUT, write_json
+from ..options import assignments, target_flags
+from ..report import Report
+from ..request import Request
+from . import shared
+from .opening import opened
+
+app = typer.Typer()
+
+
+@app.command("fuzz")
+def fuzz(
+    target: shared.Target = None,
+    command: shared.Exec = None,
+    algorithm: shared.Algorithms = None,
+    dtype: shared.Dtypes = None,
+    dialect: shared.DialectName = None,
+    arguments: shared.Arguments = None,
+    names: shared.Names = None,
+    seed: Annotated[int, Option(help="The same seed tries the same examples.")] = 0,
+    examples: Annotated[int, Option(min=1, help="Stop after this many.")] = 2000,
+    seconds: Annotated[float, Option(min=0, help="Stop after this long.")] = 30,
+    save: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Where a failing case goes; fuzz-ID.json if omitted."),
+    ] = None,
+    arrays: shared.Arrays = None,
+    device: shared.Device = None,
+    timeout: shared.Timeout = None,
+    json: shared.Json = None,
+) -> None:
+    """Search beyond the vectors with Hypothesis, and shrink what fails."""
+    options = Request(
+        algorithm=tuple(algorithm or ()),
+        dtype=tuple(dtype or ()),
+        dialect=dialect,
+        set=assignments(arguments),
+        map=assignments(names),
+        arrays=arrays,
+        device=device,
+        timeout=timeout,
+    ).options()
+    subject, words = opened(target, command, None, options)
+    with subject, tempfile.TemporaryDirectory() as scratch:
+        from hypothesis.configuration import set_hypothesis_home_dir
+
+        set_hypothesis_home_dir(scratch)  # so that its caches stay out of the user's project
+        from .. import fuzzing
+        from ..render import text
+        from ..vectors.format import CaseFile
+
+        campaign = fuzzing.fuzz(subject, options, seed, examples, seconds)
+
+    word = ("PASS", "FAIL", "NOT CHECKED")[campaign.exit_status]
+    lines = [
+        f"{word}  {campaign.examples:,} examples and {campaign.judged:,} steps judged, seed {seed}"
+    ]
+    lines += (f"not checked: {terminal.printable(reason)}" for reason in campaign.unchecked)
+    if failure := campaign.failure:
+        save = save or Path(f"fuzz-{failure.inputs.id.rpartition('/')[2]}.json")
+        write_json(save, CaseFile(1, [failure.inputs]))
+        flags = target_flags(options, dialect or "reference")
+        rerun = ("rmsproof", "check", *words, *flags, "--replay", str(save))
+        report = Report(target="", dialect="", strict=False, results=(), command=rerun)
+        lines += ("", *text.failure(report, failure.result, terminal.columns()))
+    if json != STANDARD_OUTPUT:
+        typer.echo("\n".join(lines))
+    if json:
+        passed = campaign.exit_status == 0
+        write_json(
+            json,
+            {"version": 1, "passed": passed, "saved": failure and str(save), "campaign": campaign},
+        )
+    raise typer.Exit(campaign.exit_status)

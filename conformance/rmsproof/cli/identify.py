@@ -1,0 +1,88 @@
+"""`rmsproof identify`: say which formula an implementation computes."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rmsproof_spec.dialects import Dialect
+
+from .. import terminal
+from ..files import STANDARD_OUTPUT, write_json
+from ..options import assignments
+from ..request import Request
+from . import shared
+from .opening import opened
+
+if TYPE_CHECKING:
+    from ..identifying import Identity
+
+app = typer.Typer()
+
+
+@app.command("identify")
+def identify(
+    target: shared.Target = None,
+    command: shared.Exec = None,
+    algorithm: shared.Algorithms = None,
+    dtype: shared.Dtypes = None,
+    dialect: shared.DialectName = None,
+    arguments: shared.Arguments = None,
+    names: shared.Names = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write it as a dialect, in JSON or TOML.")
+    ] = None,
+    arrays: shared.Arrays = None,
+    device: shared.Device = None,
+    timeout: shared.Timeout = None,
+    json: shared.Json = None,
+) -> None:
+    """Say which formula an implementation computes, conforming or not."""
+    options = Request(
+        algorithm=tuple(algorithm or ()),
+        dtype=tuple(dtype or ()),
+        dialect=dialect,
+        set=assignments(arguments),
+        map=assignments(names),
+        arrays=arrays,
+        device=device,
+        timeout=timeout,
+    ).options()
+    subject, _ = opened(target, command, None, options)
+    with subject:
+        from .. import identifying
+        from ..dialect_files import write_dialect
+
+        identities = identifying.identify(subject, options)
+
+    known = all(identity.convention for identity in identities)
+    if json != STANDARD_OUTPUT:
+        typer.echo("\n\n".join("\n".join(_text(identity)) for identity in identities))
+    if json:
+        findings = [finding for identity in identities for finding in identity.findings]
+        write_json(
+            json,
+            {"version": 1, "identified": known, "algorithms": identities, "findings": findings},
+        )
+    if save and known:
+        conventions = {identity.algorithm: identity.convention for identity in identities}
+        write_dialect(save, Dialect(version=1, name=save.stem, **conventions))  # type: ignore[arg-type]
+    elif save:
+        typer.echo(f"{save} is not written: no known formula accounts for all of this", err=True)
+    raise typer.Exit(0 if known else 1)
+
+
+def _text(identity: "Identity") -> Iterator[str]:
+    from ..render.text import diagnosis
+
+    yield identity.algorithm
+    for label, lines in (
+        ("computes", identity.formula or ("no known formula",)),
+        ("with options", identity.extended),
+        ("by default", identity.at_defaults),
+        ("dialect", (", ".join(identity.dialects),) if identity.dialects else ()),
+    ):
+        for i, line in enumerate(lines):
+            yield f"  {'' if i else label:<13} {line}"
+    yield from diagnosis(identity.findings, terminal.columns())
