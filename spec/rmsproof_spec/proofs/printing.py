@@ -1,0 +1,106 @@
+"""Terms and claims as one line of ordinary mathematical text."""
+
+import re
+from typing import Any
+
+import sympy
+from sympy.printing.precedence import PRECEDENCE
+from sympy.printing.str import StrPrinter
+
+from .kernel import Line
+from .optimizer import INPUTS, Quantity
+from .terms import All, Claim, Equal, Every, If, Limit, Sequence, Some, Term, free
+
+_LETTERS = {"x": "x", "step": "step", "denominator": "D", "mean": "m", "buffer": "b"}
+_RELATIONS = {">=": "≥", "<=": "≤", "!=": "≠", "==": "="}
+_SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+class _Printer(StrPrinter):  # type: ignore[misc]
+    def _index(self, index: Term) -> str:
+        text: str = self._print(index).replace(" ", "")
+        return text if len(text) == 1 else f"{{{text}}}"
+
+    def _member(self, claim: Claim) -> str:
+        text: str = self._print(claim)
+        return text if claim.is_Relational or isinstance(claim, Equal | Limit) else f"({text})"
+
+    def _print_Node(self, node: Term) -> Any:
+        if not isinstance(node, Quantity):
+            return f"{type(node).__name__.lower()}({self.stringify(node.args, ', ')})"
+        optimizer, (t, *inputs) = node.optimizer, node.args
+        letter = _LETTERS.get(node.name, "r" if optimizer.algorithm == "rmsprop" else "G")
+        notes = [optimizer.label] if optimizer.label else []
+        for name, value in zip(INPUTS, inputs, strict=True):
+            if isinstance(value, Sequence):
+                variable, body = value.args
+                index = f"_{variable}" if variable in free(body) else ""
+                notes.append(f"{name}{index}={self._print(body)}")
+            elif value != name:
+                notes.append(f"{name}={self._print(value)}")
+        return f"{letter}_{self._index(t)}" + (f"[{', '.join(notes)}]" if notes else "")
+
+    def _print_Add(self, node: Term, order: None = None) -> Any:
+        """Added terms before subtracted ones, and numbers last among either."""
+        terms = sorted(node.args, key=lambda v: (v.could_extract_minus_sign(), v.is_Rational))
+        return super()._print_Add(sympy.Add(*terms, evaluate=False))
+
+    def _print_Sequence(self, node: Term) -> str:
+        return " ↦ ".join(map(self._print, node.args))
+
+    def _print_At(self, node: Term) -> str:
+        return f"{self._print(node.args[0])}_{self._index(node.args[1])}"
+
+    def _print_Abs(self, node: Term) -> str:
+        return f"|{self._print(node.args[0])}|"
+
+    def _print_Where(self, node: Term) -> str:
+        condition, then, otherwise = map(self._print, node.args)
+        return f"({then} if {condition}, else {otherwise})"
+
+    def _print_Power(self, node: Term) -> str:
+        return f"{self.parenthesize(node.args[1], PRECEDENCE['Pow'])}^{self._index(node.args[0])}"
+
+    def _print_Total(self, node: Term) -> str:
+        n, sequence, start = node.args
+        k, body = map(self._print, sequence.args)
+        return f"Σ_{{{k}={start}}}^{self._index(start + n - 1)}({body})"
+
+    def _print_Relational(self, claim: Claim) -> str:
+        relation = _RELATIONS.get(claim.rel_op, claim.rel_op)
+        return f"{self._print(claim.lhs)} {relation} {self._print(claim.rhs)}"
+
+    def _print_Boolean(self, claim: Claim) -> str:
+        members = claim.args
+        if isinstance(claim, Equal):
+            return " = ".join(map(self._print, members))
+        if isinstance(claim, Limit):
+            (index, term), value = members[0].args, members[1]
+            limit = "∞" if value is sympy.oo else self._print(value)
+            return f"{self._print(term)} → {limit} as {index} → ∞"
+        if isinstance(claim, Every | Some):
+            word = "every" if isinstance(claim, Every) else "some"
+            return f"for {word} {members[0]}, {self._print(members[1])}"
+        if isinstance(claim, If):
+            return f"if {self._print(members[0])}, then {self._print(members[1])}"
+        if isinstance(claim, sympy.Not):
+            return f"not ({self._print(members[0])})"
+        if len(members) == 1:
+            return str(self._print(members[0]))
+        return (" and " if isinstance(claim, All | sympy.And) else " or ").join(
+            map(self._member, members)
+        )
+
+    _print_And = _print_Or = _print_Not = _print_Limit = _print_Boolean
+    _print_Quantity = _print_Node  # SymPy has other classes of these two names
+
+
+def text(node: Term) -> str:
+    plain: str = _Printer({"order": "none"}).doprint(node)
+    plain = re.sub(r"\*\*(\d+)", lambda power: power[1].translate(_SUPERSCRIPTS), plain)
+    plain = re.sub(r"sqrt\(([\w.]+)\)", r"√\1", plain)
+    return plain.replace("sqrt", "√").replace("**", "^").replace("*", "·").replace("-", "−")
+
+
+def sentence(line: Line) -> str:
+    return line.words.format(*map(text, line.terms))

@@ -1,0 +1,1 @@
+"""Theorems that the band holds every result that the rounding model allows."""

@@ -1,0 +1,94 @@
+"""Runs `Interval` and `Rounding` on symbols, to get the very expressions that the band evaluates."""
+
+import operator
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import sympy
+
+from ...intervals import Ends, Interval
+from ...rounding import Model, Rounding
+from ..terms import Abs, Claim, Max, Min, Term, Where
+
+# The unit roundoffs of the step's format and of the accumulator's, and their range.
+u, u_state, tiny, huge = sympy.symbols("u uᵣ tiny huge")
+
+
+def term(value: Any) -> Term:
+    return value.term if isinstance(value, End) else sympy.sympify(value, strict=True)
+
+
+def _lifted(operation: Callable[..., Term], reflected: bool = False) -> Any:
+    def method(*operands: Any) -> Any:
+        result = operation(*map(term, operands[::-1] if reflected else operands))
+        return End(result) if isinstance(result, sympy.Expr) else result
+
+    return method
+
+
+class End:
+    """A term that the band's code can compute with. Its `abs` is the kernel's, and not SymPy's."""
+
+    def __init__(self, value: Any) -> None:
+        self.term = term(value)
+
+    __add__ = __radd__ = _lifted(operator.add)
+    __mul__ = __rmul__ = _lifted(operator.mul)
+    __sub__, __rsub__ = _lifted(operator.sub), _lifted(operator.sub, reflected=True)
+    __truediv__, __rtruediv__ = _lifted(operator.truediv), _lifted(operator.truediv, reflected=True)
+    __pow__, __neg__, __abs__ = _lifted(operator.pow), _lifted(operator.neg), _lifted(Abs)
+    __lt__, __le__, __gt__ = _lifted(operator.lt), _lifted(operator.le), _lifted(operator.gt)
+
+    def __bool__(self) -> bool:
+        raise TypeError("the band may not branch on the value of an end")
+
+
+class SymbolicEnds(Ends):
+    """Exact ends. Where the band asks whether one is known to be ≥ 0, the answer is `known`."""
+
+    epsilon = 0
+
+    def __init__(self, known: bool = False) -> None:
+        self.known = known
+
+    def convert(self, value: Any) -> End:
+        return End(value)
+
+    def sqrt(self, v: Any) -> End:
+        return End(sympy.sqrt(term(v)))
+
+    def minimum(self, p: Any, q: Any) -> End:
+        return End(Min(term(p), term(q)))
+
+    def maximum(self, p: Any, q: Any) -> End:
+        return End(Max(term(p), term(q)))
+
+    def where(self, condition: Any, then: Any, otherwise: Any) -> End:
+        if isinstance(condition, bool):
+            return End(then if condition else otherwise)
+        return End(Where(condition, term(then), term(otherwise)))
+
+    def nonnegative(self, v: Any) -> bool:
+        return self.known
+
+
+def interval(lo: Term, hi: Term, nonnegative: bool, power_of_two: Any = False) -> Interval:
+    return Interval(SymbolicEnds(nonnegative), End(lo), End(hi), nonnegative, power_of_two)
+
+
+def rounding(smallest: Term = tiny) -> Rounding:
+    """The band's arithmetic for any formats. Each operation reads only one of the two."""
+
+    def format_with(roundoff: Term) -> Any:
+        ends = {"u": roundoff, "tiny": smallest, "huge": huge, "subnormal": 2 * roundoff * smallest}
+        return SimpleNamespace(**{name: End(value) for name, value in ends.items()})
+
+    step, state = format_with(u), format_with(u_state)
+    return Rounding(Model(state, state, step, step), SymbolicEnds())
+
+
+def inside(value: Term, band: Interval) -> tuple[Claim, ...]:
+    """The value is in the interval, and the interval keeps any promise not to be negative."""
+    lo, hi = term(band.lo), term(band.hi)
+    return (*([lo >= 0] if band.nonnegative else []), lo <= value, value <= hi)

@@ -1,0 +1,45 @@
+"""Exact witnesses that the rules are not the variants that are most often mistaken for them."""
+
+from sympy import Ne, Rational
+
+from ...deviations import Change, Formula
+from ..book import Book, Run, always, j
+from ..optimizer import Optimizer, eps, eta, g, rho, x1
+from ..terms import Equal, Sequence
+
+# Two gradients, the second 0, chosen so that every root is rational.
+_SHARED = {eta: always(1), eps: 16, x1: 0}
+INPUTS = {
+    "rmsprop": _SHARED | {g: Sequence(j, 10 - 5 * j), rho: Rational(16, 25)},
+    "adagrad": _SHARED | {g: Sequence(j, 6 - 3 * j)},
+}
+
+# The rule, its neighbour, the round that tells them apart, and their steps in that round.
+WITNESSES = (
+    ("rmsprop", "bias-corrected", Change("bias-correction"), 1, (5, 19), (5, 21)),
+    ("rmsprop", "centred", Change("hidden-centering"), 1, (5, 19), (25, 92)),
+    ("rmsprop", "momentum", Change("hidden-momentum", 0.5), 2, (0, 1), (5, 38)),
+    ("rmsprop", "nonzero-start", Change("initial-accumulator", 25), 1, (5, 19), (5, 21)),
+    ("rmsprop", "eps-inside", Change("eps-inside-root"), 1, (5, 19), (1, 1)),
+    ("adagrad", "momentum", Change("hidden-momentum", 0.5), 2, (0, 1), (3, 38)),
+    ("adagrad", "nonzero-start", Change("initial-accumulator", 16), 1, (3, 19), (1, 7)),
+    ("adagrad", "eps-inside", Change("eps-inside-root"), 1, (3, 19), (3, 5)),
+)
+
+
+def write(book: Book) -> None:
+    for plain in book.runs:
+        run = plain.given(INPUTS[plain.name])
+        for _, name, change, index, *steps in (w for w in WITNESSES if w[0] == run.name):
+            rule = Formula(run.name, (change,)).rule
+            neighbour = Run(Optimizer(run.name, rule, name), run.inputs)
+            ours, theirs = run.step(index), neighbour.step(index)
+            book.add(
+                f"{run.name}-not-{name}",
+                f"{run.title} is not the rule in which {change.deviation.describe(change.value)}.",
+                then=[
+                    *(Equal(v, Rational(*q)) for v, q in zip((ours, theirs), steps, strict=True)),
+                    Ne(ours, theirs),
+                ],
+                twin=Ne(run.x(index), neighbour.x(index)),
+            )
