@@ -180,9 +180,10 @@ def test_a_process_that_stops_reading_cannot_block_a_large_request():
         assert failure(target, job(length=2**17, dtype="float64")).cause == "hang"
 
 
-def test_repeated_deaths_end_only_their_own_algorithm_and_format():
+def test_repeated_deaths_end_only_their_own_algorithm_and_format(monkeypatch):
     with started(triggered="sys.exit(3)") as target:
-        for _ in range(supervised.DEATHS):
+        for waste in [0] * (supervised.DEATHS - 1) + [1e9, 1e9, 0]:  # quick deaths are put up with
+            monkeypatch.setattr(supervised, "WASTE", waste)
             assert "not run" not in failure(target, BAD).message
         lost = failure(target, FINE)
         assert (lost.cause, "not run" in lost.message, BAD.id in lost.message) == (

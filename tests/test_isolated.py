@@ -1,8 +1,10 @@
 """A Python target in a child process: whatever it does, the harness goes on and cleans up."""
 
+import json
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ from msgspec.structs import replace
 from processes import TRIGGER, ended, eventually, failure, job
 from rmsproof.errors import UsageError
 from rmsproof.options import Options
-from rmsproof.targets import open_target, supervised
+from rmsproof.targets import open_target
 from rmsproof.targets.isolated import Isolated
 
 SOURCE = """
@@ -144,9 +146,18 @@ def test_nothing_outlives_an_interrupted_harness(source, tmp_path, how):
     eventually(lambda: all(map(ended, pids)))
 
 
-def test_a_target_that_cannot_restart_is_not_tried_again(source, tmp_path):
+def test_a_target_that_cannot_restart_fails_its_cases(source, tmp_path):
     once = "assert not os.path.exists(__file__ + '.pids'), 'locked'; record(0)"
     with Isolated(source(once, "os._exit(1)"), Options()) as target:
         failure(target, job(TRIGGER))
         assert "did not start again" in failure(target, job()).message
-        assert f"not run after {supervised.DEATHS}" in failure(target, job()).message
+
+
+@pytest.mark.parametrize(("on_case", "status"), [("pass", 0), ("os._exit(0)", 1)])
+def test_the_command_line_writes_clean_json_whatever_the_target_does(source, on_case, status):
+    path = Path(source("print('{'); os.write(1, b'[')", f"os.write(1, b'['); {on_case}"))
+    path.write_text(path.read_text().replace(f"x[0] == {TRIGGER}", "True"))
+    words = ["check", path, "--case", "float32/lengths/8", "--json", "-"]
+    done = subprocess.run([sys.executable, "-m", "rmsproof", *words], capture_output=True)
+    assert done.returncode == status
+    assert [r["status"] for r in json.loads(done.stdout)["results"]] == [("pass", "fail")[status]]

@@ -49,12 +49,10 @@ class Executable(Supervised):
         answer = _receive(child, protocol.Answer, LINE_BYTES + BYTES_PER_UPDATE * updates)
         if answer.id != job.id:
             raise TargetFailure("bad-answer", f"answered with the id {answer.id!r:.200}")
-        if answer.error is not None:
-            return TargetFailure("exception", f"{answer.error:.500}")
         try:
-            return protocol.traces(job, answer.tensors)
-        except TargetFailure as misfit:
-            return misfit
+            return protocol.traces(job, answer)
+        except TargetFailure as failure:
+            return failure
 
     def _offer(self, algorithm: Algorithm, can: protocol.Capabilities) -> Offer:
         known = (*FEATURES, *OPTIONS[algorithm])

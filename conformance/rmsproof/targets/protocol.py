@@ -16,6 +16,7 @@ from rmsproof_spec.rules import Algorithm
 from ..job import Job, TargetFailure, Tensor, Trace
 
 VERSION: Literal[1] = 1
+DRAFT = "https://json-schema.org/draft/2020-12/schema"
 
 Rows = list[list[float]]
 
@@ -109,8 +110,7 @@ class Answer(Message):
 def schema(of: Any = Hello | Greeting | Request | Answer) -> dict[str, Any]:
     """The JSON Schema of a line of the protocol, or of a file that is made of its messages."""
     choices, definitions = msgspec.json.schema_components(get_args(of) or [of])
-    draft = "https://json-schema.org/draft/2020-12/schema"
-    text = msgspec.json.encode({"$schema": draft, "anyOf": choices, "$defs": definitions})
+    text = msgspec.json.encode({"$schema": DRAFT, "anyOf": choices, "$defs": definitions})
     as_text = b'"type":["number","string"],"pattern":"^-?([nN]a[nN]|[iI]nf(inity)?|[0-9].*)$"'
     return msgspec.json.decode(text.replace(b'"type":"number"', as_text), type=dict)
 
@@ -154,8 +154,11 @@ def _numbers(values: Any) -> Any:
     return np.where(finite, array.astype(object), words.astype(object)).tolist()
 
 
-def traces(job: Job, outputs: list[Outputs]) -> list[Trace]:
-    """Raises `TargetFailure` if the outputs do not fit the job."""
+def traces(job: Job, answer: Answer) -> list[Trace]:
+    """Raises `TargetFailure` if the answer is an error, or does not fit the job."""
+    if answer.error is not None:
+        raise TargetFailure("exception", f"{answer.error:.500}")
+    outputs = answer.tensors
     if len(outputs) != len(job.tensors):
         counts = f"{len(outputs)} tensors, not {len(job.tensors)}"
         raise TargetFailure("wrong-shape", f"the answer has {counts}")
@@ -173,7 +176,7 @@ def _trace(tensor: Tensor, outputs: Outputs, dtype: FormatName) -> Trace:
             raise TargetFailure("gradient-overwritten", "the gradients were changed")
     if outputs.accumulator is None:
         return Trace(x)
-    return Trace(x, _array("accumulator", outputs.accumulator, rounds, shape))
+    return Trace(x, _rounded(_array("accumulator", outputs.accumulator, rounds, shape), dtype))
 
 
 def _array(name: str, rows: Rows, count: int, shape: tuple[int, ...]) -> Array:

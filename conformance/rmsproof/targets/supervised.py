@@ -9,7 +9,9 @@ from ..job import Description, Job, Target, TargetFailure, Trace, Unsupported
 from .child import GRACE, Child
 
 STARTUP = 4  # times the deadline of one case: importing a framework is slow
-DEATHS = 8  # in a row, after which a death ends its algorithm, format and code path
+# After this many deaths in a row, which took this many seconds, each death ends the cases of its
+# algorithm, format and code path. A process that restarts quickly is thus given every case.
+DEATHS, WASTE = 8, 5.0
 # Once a target has hung, it gets this many times its slowest answer, but never fewer seconds than:
 PATIENCE, LEAST_PATIENCE = 10, 2.0
 
@@ -24,6 +26,7 @@ class Supervised(Target):
             raise UsageError(f"timeout: expected a positive number of seconds, got {timeout}")
         self._name, self._command, self._timeout = name, command, timeout
         self._slowest, self._has_hung, self._deaths = 0.0, False, 0
+        self._last_answer = time.monotonic()
         self._abandoned: dict[tuple[str, ...], TargetFailure] = {}
         self._child: Child | None = Child(command)
 
@@ -53,11 +56,11 @@ class Supervised(Target):
             self._deaths += 1
             self._has_hung |= failure.cause == "hang"
             message = f"the target {self._bury(failure)}"
-            if self._deaths >= DEATHS:
-                reason = f"not run after {DEATHS} restarts in a row; on {job.id}, {message}"
+            if self._deaths >= DEATHS and time.monotonic() - self._last_answer >= WASTE:
+                reason = f"not run after {self._deaths} restarts in a row; on {job.id}, {message}"
                 self._abandoned[kind] = TargetFailure(failure.cause, reason)
             raise TargetFailure(failure.cause, message) from None
-        self._deaths = 0
+        self._deaths, self._last_answer = 0, time.monotonic()
         if isinstance(reply, Exception):
             raise reply
         return reply
@@ -90,7 +93,6 @@ class Supervised(Target):
         try:
             self._start()
         except (UsageError, TargetFailure) as error:
-            self._deaths = DEATHS  # it would fail again, perhaps as slowly
             reason = f"it {error.message}" if isinstance(error, TargetFailure) else error
             raise TargetFailure("crash", f"did not start again: {reason}") from None
 

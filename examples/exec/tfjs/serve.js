@@ -1,7 +1,7 @@
 // The optimizers of TensorFlow.js, behind the rmsproof protocol.
 //
 //     npm install --prefix examples/exec/tfjs
-//     rmsproof check --exec 'node examples/exec/tfjs/serve.js' --dialect examples/exec/tfjs/dialect.toml
+//     rmsproof check --exec 'node examples/exec/tfjs/serve.js' --dialect tfjs
 const readline = require("node:readline");
 const tf = require("@tensorflow/tfjs-core");
 require("@tensorflow/tfjs-backend-cpu");

@@ -1,0 +1,37 @@
+"""`rmsproof port`: translate settings between two libraries."""
+
+from typing import Annotated
+
+import typer
+
+from . import shared
+
+app = typer.Typer()
+
+
+@app.command("port")
+def port(
+    source: Annotated[
+        str,
+        typer.Argument(metavar="FROM", help="torch, timm, optax, keras, tf1, mlx, paddle or onnx."),
+    ],
+    destination: Annotated[str, typer.Argument(metavar="TO", help="Another of those.")],
+    algorithm: Annotated[str, typer.Option(metavar="NAME", help="rmsprop or adagrad.")] = "rmsprop",
+    arguments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="An argument of FROM's; repeatable."),
+    ] = None,
+    json: shared.Json = None,
+) -> None:
+    """Print code that follows a recipe in another library, and say what cannot match."""
+    from rmsproof_spec.domain import algorithm_named
+
+    from .. import files
+    from ..options import assignments
+    from ..port import port
+
+    ported = port(source, destination, algorithm_named(algorithm), assignments(arguments))
+    if json:
+        files.write_json(json, ported)
+    if json != files.STANDARD_OUTPUT:
+        typer.echo(str(ported), nl=False)

@@ -1,0 +1,88 @@
+"""A target that has already run: a file of answers to `vectors export --inputs-only`."""
+
+from collections import Counter
+from difflib import get_close_matches
+from pathlib import Path
+
+from rmsproof_spec.formats import FORMATS, FormatName
+from rmsproof_spec.rules import ALGORITHMS, Algorithm
+
+from ..errors import UsageError
+from ..files import read_json
+from ..job import Description, Job, Offer, Target, TargetFailure, Trace
+from ..options import Options
+from ..typed import named
+from ..vectors import store
+from ..vectors.export import ResultsFile, digest, requests
+from . import protocol
+
+SETS = {f"{a}/{fmt.name}": (a, fmt.name) for a in ALGORITHMS for fmt in FORMATS.values()}
+
+
+class Results(Target):
+    """What was exported decides what is checked, so leaving answers out never narrows a check."""
+
+    def __init__(self, path: Path, options: Options) -> None:
+        unusable = (
+            options.arguments,
+            options.names,
+            options.arrays,
+            options.device,
+            options.replay,
+        )
+        if any(unusable):
+            raise UsageError("--results cannot take --set, --map, --arrays, --device or --replay")
+        file = read_json(path, ResultsFile)
+        try:
+            dtypes, ids = _exported(file.inputs, options.vectors)
+            self._answers = _by_id(file.answers, ids)
+        except ValueError as error:
+            raise UsageError(f"{path}: {error}") from None
+        offers = {
+            algorithm: Offer(
+                dtypes=tuple(own),
+                declined=tuple(fmt.name for fmt in FORMATS.values() if fmt.name not in own),
+                features=frozenset({"schedule", "accumulator"}),
+            )
+            for algorithm, own in dtypes.items()
+        }
+        self.description = Description(file.name or str(path), offers)
+
+    def run(self, job: Job) -> list[Trace]:
+        if job.id not in self._answers:
+            raise TargetFailure("missing-answer", "the results have no answer with this id")
+        return protocol.traces(job, self._answers[job.id])
+
+
+def _exported(
+    digests: dict[str, str], folder: Path | None
+) -> tuple[dict[Algorithm, list[FormatName]], set[str]]:
+    """The formats and the ids that were asked, once they are found to be today's."""
+    if not digests:
+        raise ValueError("inputs: is empty; copy it from the export")
+    dtypes: dict[Algorithm, list[FormatName]] = {}
+    ids: set[str] = set()
+    for name, theirs in {named(k, SETS, "set of inputs"): v for k, v in digests.items()}.items():
+        algorithm, dtype = SETS[name]
+        file = store.load(algorithm, dtype, folder)
+        asked = requests(file) if file else []
+        if theirs.strip().lower() != digest(asked):
+            raise ValueError(
+                f"these answer other inputs for {name} ({theirs!r:.40}, not {digest(asked)!r}):"
+                " export them again, or name the set that they came from with --vectors"
+            )
+        dtypes.setdefault(algorithm, []).append(dtype)
+        ids |= {request.id for request in asked}
+    return dtypes, ids
+
+
+def _by_id(answers: list[protocol.Answer], ids: set[str]) -> dict[str, protocol.Answer]:
+    spellings = {name.lower(): name for name in ids}
+    meant = [a.id if a.id in ids else spellings.get(a.id.strip().lower(), a.id) for a in answers]
+    for name, count in Counter(meant).items():
+        if name not in ids:
+            hint = "".join(f"; did you mean {c!r}?" for c in get_close_matches(name[:200], ids, 1))
+            raise ValueError(f"no exported request has the id {name!r:.200}{hint}")
+        if count > 1:
+            raise ValueError(f"{name} is answered {count} times")
+    return dict(zip(meant, answers, strict=True))

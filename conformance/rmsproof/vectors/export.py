@@ -1,0 +1,124 @@
+"""One self-contained JSON file of vectors, or of their inputs alone, for use without Python."""
+
+import hashlib
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from rmsproof_spec.arithmetic import Floating
+from rmsproof_spec.band import Run, rounds
+from rmsproof_spec.dialects import DIALECTS, Dialect
+from rmsproof_spec.rules import Algorithm, Settings
+
+from ..errors import UsageError
+from ..options import Options
+from ..suite.trial import Part, Trial
+from ..targets import protocol
+from . import store
+from .format import VectorFile
+
+Digests = dict[str, str]  # of the inputs, by "algorithm/format"
+
+
+class Export(Struct, kw_only=True, forbid_unknown_fields=True):
+    """Vectors with their exact values and bands: one set for each algorithm and format."""
+
+    version: Literal[1]
+    license: str
+    schema: dict[str, Any]
+    sets: list[VectorFile]
+
+
+class InputsExport(Struct, kw_only=True, forbid_unknown_fields=True):
+    """Inputs alone. `schema` describes this file, and `results_schema` the file that answers it."""
+
+    version: Literal[1]
+    license: str
+    inputs: Digests
+    schema: dict[str, Any]
+    results_schema: dict[str, Any]
+    requests: list[protocol.Request]
+
+
+class ResultsFile(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """An answer to every exported request, in any order. `inputs` is copied from the export."""
+
+    version: Literal[1]
+    inputs: Digests
+    name: str = ""
+    answers: list[protocol.Answer]
+
+
+def requests(file: VectorFile) -> list[protocol.Request]:
+    return [protocol.request(Trial((Part(vector.case()),)).job()) for vector in file.vectors]
+
+
+def digest(asked: list[protocol.Request]) -> str:
+    """It ignores the bands, so that answers stay valid for as long as the inputs do."""
+    return hashlib.sha256(msgspec.json.encode(asked)).hexdigest()[:12]
+
+
+def export(options: Options, inputs_only: bool) -> bytes:
+    files, notice = _selected(options), (store.GOLDEN / "LICENSE").read_text("utf-8")
+    document: Export | InputsExport
+    if inputs_only:
+        asked = {f"{file.algorithm}/{file.dtype}": requests(file) for file in files}
+        document = InputsExport(
+            version=1,
+            license=notice,
+            inputs={name: digest(some) for name, some in asked.items()},
+            schema=protocol.schema(InputsExport),
+            results_schema=protocol.schema(ResultsFile),
+            requests=[request for some in asked.values() for request in some],
+        )
+    else:
+        sets = _in_dialect(files, options.dialect)
+        schema = {"$schema": protocol.DRAFT} | msgspec.json.schema(Export)
+        document = Export(version=1, license=notice, schema=schema, sets=sets)
+    return msgspec.json.encode(document).replace(b'{"id":"', b'\n{"id":"') + b"\n"
+
+
+def _selected(options: Options) -> list[VectorFile]:
+    from .sets import stored
+
+    files = [
+        file
+        for file in stored(options.vectors)
+        if file.algorithm in (options.algorithms or [file.algorithm])
+        and file.dtype in (options.dtypes or [file.dtype])
+        and options.dialect.convention(file.algorithm)
+    ]
+    found = {name for file in files for name in (file.algorithm, file.dtype)}
+    missing = [name for name in (*options.algorithms, *options.dtypes) if name not in found]
+    if missing or not files:
+        what = " ".join([*missing[:1], "vectors"])
+        raise UsageError(f"there are no {what} for the dialect {options.dialect.name!r}")
+    return files
+
+
+def _in_dialect(files: list[VectorFile], dialect: Dialect) -> list[VectorFile]:
+    """The same cases, with the values and bands of this dialect's rule."""
+    from .sets import Recipe, compute
+
+    if all(dialect == DIALECTS.get(file.dialect) for file in files):
+        return files
+    for algorithm in {file.algorithm for file in files}:
+        if _reads_x(dialect, algorithm):
+            raise UsageError(
+                f"the dialect {dialect.name!r} has a step that depends on x, so its bands cannot"
+                " be computed in advance: export with --inputs-only, and use check --results"
+            )
+    recipes = [Recipe(f.algorithm, f.dtype, None, list(f.vectors), dialect) for f in files]
+    return compute(recipes, lambda computed, total: computed)
+
+
+def _reads_x(dialect: Dialect, algorithm: Algorithm) -> bool:
+    """Whether a NaN in x reaches the step."""
+    convention = dialect.convention(algorithm)
+    assert convention
+    ones = np.ones((2, 1))
+    run = Run(Settings(eps=0.5, rho=0.5), ones, ones * np.nan, ones)
+    steps = rounds(convention.formulas(algorithm)[0].rule, Floating(), run)
+    return any(np.isnan(step).any() for step, _ in steps)
