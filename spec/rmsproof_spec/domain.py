@@ -1,15 +1,21 @@
 """The domain of the rules: inputs become exact rationals here, or an error that says where."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, Sized
+from decimal import Decimal
 from fractions import Fraction
 from itertools import repeat
-from typing import Any
+from math import isfinite
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from .rules import ALGORITHMS, OPTIONS, Algorithm, Settings
 
 MAX_LENGTH = 4000  # of a number's text
 MAX_EXPONENT = 20_000  # in size, decimal or binary
+
+Rational: TypeAlias = Fraction | float  # a finite float is a rational as it stands
 
 _DECIMAL = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e(?P<exponent>[+-]?\d+))?|[+-]?\d+/\d+", re.A)
 _HEXADECIMAL = re.compile(
@@ -38,10 +44,10 @@ class DomainError(ValueError):
 
 def rational(value: Any, where: str) -> Fraction:
     """The exact value of a number, or of text such as "0.1", "1/3" or "0x1.8p-3"."""
-    if isinstance(value, str):
-        return _spelt(value, where)
+    if isinstance(value, str | Decimal):
+        return _spelt(str(value), where)
     try:
-        if isinstance(value, bool):
+        if isinstance(value, bool | np.bool_) or getattr(value, "shape", ()) != ():
             raise TypeError
         if hasattr(value, "denominator"):
             return Fraction(int(value.numerator), int(value.denominator))
@@ -97,9 +103,9 @@ def exact_settings(algorithm: Algorithm, given: Mapping[str, Any], analytic: boo
         if name not in (*needed, *OPTIONS[algorithm]):
             raise DomainError(f"{name}: {algorithm} has no such setting")
         if name not in RANGES:
-            if value is not True:
+            if not isinstance(value, bool | np.bool_):
                 raise DomainError(f"{name}: expected true or false, got {value!r:.60}")
-            values[name] = True
+            values[name] = bool(value)
         elif name == "eps" and rational(value, name) == 0:
             if not analytic:
                 raise DomainError(
@@ -112,8 +118,19 @@ def exact_settings(algorithm: Algorithm, given: Mapping[str, Any], analytic: boo
 
 
 def _is_list(value: Any) -> bool:
-    listlike = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+    listlike = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping | Set)
     return listlike and getattr(value, "ndim", 1) > 0
+
+
+def _plain_floats(values: Any, dimension: int) -> list[Rational] | None:
+    """The usual gradient, which needs no conversion."""
+    row = values.tolist() if type(values) is np.ndarray else values
+    if type(row) in (list, tuple) and len(row) == dimension:
+        for v in row:
+            if type(v) is not float or not isfinite(v):
+                return None
+        return list(row)
+    return None
 
 
 def vector(values: Any, where: str, dimension: int | None = None) -> list[Fraction]:
@@ -127,7 +144,7 @@ def vector(values: Any, where: str, dimension: int | None = None) -> list[Fracti
     return row
 
 
-def inputs(lr: Any, grads: Any, dimension: int) -> Iterator[tuple[Fraction, list[Fraction]]]:
+def inputs(lr: Any, grads: Any, dimension: int) -> Iterator[tuple[Fraction, Sequence[Rational]]]:
     """Each round's η and gradient, checked as lazily as they arrive."""
     if not _is_list(grads):
         raise DomainError(f"grads: expected a list of rows, got {grads!r:.60}")
@@ -141,12 +158,12 @@ def inputs(lr: Any, grads: Any, dimension: int) -> Iterator[tuple[Fraction, list
 
 def _paired(
     rates: Iterator[Fraction], grads: Iterable[Any], dimension: int, expected: int | None = None
-) -> Iterator[tuple[Fraction, list[Fraction]]]:
+) -> Iterator[tuple[Fraction, Sequence[Rational]]]:
     t = 0
     for t, row in enumerate(grads, 1):
         rate = next(rates, None)
         if rate is None:
             raise DomainError(f"lr: the schedule ends before round {t}")
-        yield rate, vector(row, f"grads, round {t}", dimension)
+        yield rate, _plain_floats(row, dimension) or vector(row, f"grads, round {t}", dimension)
     if expected not in (None, t):
         raise DomainError(f"lr: has {expected} values for {t} rounds of gradients")

@@ -1,12 +1,18 @@
 """Exact arithmetic, on SymPy's symbols, rationals and radicals."""
 
 from fractions import Fraction
+from functools import reduce
+from operator import add, mul
 from typing import Any
 
 import sympy
 from gmpy2 import is_square, isqrt
+from mpmath.ctx_iv import MPIntervalContext
+from mpmath.libmp import to_rational
 
 from .arithmetic import Arithmetic, Number
+
+FACTORED_BITS = 256  # SymPy looks for square factors in a radicand, which is slow for larger ones
 
 
 class Symbolic(Arithmetic):
@@ -25,13 +31,33 @@ class Symbolic(Arithmetic):
         return sympy.sign(v)
 
 
+class Root(sympy.Function):  # type: ignore[misc]
+    """The root of a large integer that is not a square. `doit` makes it SymPy's own."""
+
+    is_positive = is_irrational = is_algebraic = True
+
+    def doit(self, **hints: Any) -> Number:
+        return sympy.sqrt(self.args[0])
+
+    def _eval_power(self, n: Number) -> Number:
+        return self.args[0] ** (n // 2) * (self if n % 2 else 1) if n.is_Integer else None
+
+    def _eval_evalf(self, bits: int) -> Number:
+        return sympy.sqrt(self.args[0]._eval_evalf(bits + 8))
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"sqrt({printer.doprint(self.args[0])})"
+
+
 class Exact(Symbolic):
     """Numbers, kept as flat sums of rationals times roots, in which equal terms cancel."""
 
     def sqrt(self, v: Number) -> Number:
         if v.is_negative:
             raise ArithmeticError("the root of a negative number")
-        return sympy.sqrt(v)
+        if not v.is_Rational or (n := v.p * v.q).bit_length() <= FACTORED_BITS:
+            return sympy.sqrt(v)
+        return (sympy.Integer(int(isqrt(n))) if is_square(n) else Root(n)) / v.q
 
     def sum(self, *terms: Number) -> Number:
         return sympy.Add(*map(_flat, terms))
@@ -52,9 +78,39 @@ def _flat(v: Number) -> Number:
     return sympy.expand_mul(v, deep=False) if v.is_Mul else v
 
 
-def size(v: Number) -> int:
-    """The bits that the rationals in an exact number take."""
-    return sum(int(r.p).bit_length() + int(r.q).bit_length() for r in v.atoms(sympy.Rational))
+def is_small(v: Number, bits: int) -> bool:
+    """Whether an exact number can be written in about that many bits."""
+    for part in sympy.preorder_traversal(v):
+        bits -= int(part.p).bit_length() + int(part.q).bit_length() if part.is_Rational else 4
+        if bits < 0:
+            return False
+    return True
+
+
+def bounds(v: Number, bits: int) -> tuple[Fraction, Fraction]:
+    """Rationals on either side of an exact number, computed with at least that precision."""
+    iv = MPIntervalContext()  # private: mpmath's global precision plays no part
+
+    def root(v: Any) -> Any:
+        return iv.sqrt(iv.mpf([max(v.a, 0), v.b]))  # the exact radicand is not negative
+
+    def enclosed(v: Number) -> Any:
+        if v.is_Rational:
+            return iv.mpf(int(v.p)) / int(v.q)
+        if isinstance(v, Root):
+            return root(enclosed(v.args[0]))
+        if v.is_Pow:
+            base = enclosed(v.base)
+            for _ in range(v.exp.q.bit_length() - 1):  # the rules take only square roots
+                base = root(base)
+            return base ** int(v.exp.p)
+        return reduce(add if v.is_Add else mul, map(enclosed, v.args))
+
+    iv.prec = bits
+    while not (result := enclosed(v)).delta < iv.inf:  # a divisor's interval held zero
+        iv.prec *= 2
+    lo, hi = (Fraction(*map(int, to_rational(end))) for end in result._mpi_)
+    return lo, hi
 
 
 def as_rational(v: Number) -> Fraction | None:
@@ -75,7 +131,7 @@ def as_rational(v: Number) -> Fraction | None:
 
 
 def _nested_as_rational(v: Number) -> Fraction | None:
-    polynomial = sympy.minimal_polynomial(v, polys=True)
+    polynomial = sympy.minimal_polynomial(v.doit(), polys=True)
     if polynomial.degree() > 1:
         return None
     slope, intercept = polynomial.all_coeffs()

@@ -24,7 +24,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
         name: getattr(np, name)
         for group in (
             ("add", "subtract", "multiply", "divide", "power", "negative", "absolute", "sqrt"),
-            ("minimum", "maximum", "less", "less_equal", "equal"),
+            ("sign", "minimum", "maximum", "less", "less_equal", "equal"),
             ("bitwise_and", "bitwise_or", "invert"),
         )
         for name in group
@@ -74,10 +74,6 @@ class Term:
     __eq__, __invert__ = _operator("equal"), _operator("invert")
 
     def __array_ufunc__(self, ufunc: Any, method: str, *args: Any) -> "Term":
-        if ufunc is np.sign:
-            return self.graph.apply(
-                "where", self < 0, -1, self.graph.apply("where", self > 0, 1, 0)
-            )
         if ufunc.__name__ in _MIRRORED:
             return self.graph.apply(_MIRRORED[ufunc.__name__], *args[::-1])
         return self.graph.apply(ufunc.__name__, *args)
@@ -94,8 +90,8 @@ class Term:
         return not self.varies and bool(self.low == value)
 
 
-@binade.register
-def _(v: Term) -> Any:
+@binade.register(Term)
+def _(v: Any) -> Any:
     return np.where(abs(v) < np.inf, v.graph.apply("binade", v), binade(np.inf))
 
 
@@ -247,3 +243,6 @@ class TracedFloating(Floating):
 
     def number(self, value: Any) -> Term:
         return self.graph.term(value)
+
+    def sign(self, v: Any) -> Any:
+        return np.where(v < 0, -1, np.where(v > 0, 1, 0))

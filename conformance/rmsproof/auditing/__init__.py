@@ -20,7 +20,7 @@ from .codes import Kind
 from .recordings import from_arrays, from_file, recording
 from .report import AuditReport, Entry, first_of, summary
 from .settings import chosen_conventions, convention_of, relevant
-from .sweep import Recording, sweep, tile
+from .sweep import Recording, part_of, tallied
 from .traces import read_trace
 
 __all__ = ["AuditReport", "audit"]
@@ -47,7 +47,11 @@ def audit(
     if isinstance(x, str | os.PathLike):
         if grads is not None:
             raise UsageError("grads: a trace's file holds its own")
-        tensors, unknown = from_file(read_trace(Path(x)))
+        arrays = read_trace(Path(x))
+        if "algorithm" in arrays:
+            stored = " ".join(map(str, arrays.pop("algorithm").ravel()[:2]))
+            algorithm = algorithm or stored
+        tensors, unknown = from_file(arrays)
         tensors = {name: entries | given for name, entries in tensors.items()}
         if unknown:
             notes.append(f"these arrays mean nothing here, and were ignored: {', '.join(unknown)}")
@@ -56,15 +60,15 @@ def audit(
     if algorithm is None and not any("rho" in entries for entries in tensors.values()):
         raise UsageError("algorithm: say rmsprop or adagrad")
     name, dialect = algorithm_named(algorithm or "rmsprop"), load_dialect(dialect)
-    formats = [FORMATS[spelt] for spelt in dtypes_named(dtype)] or [None]
+    formats = [FORMATS[spelt] for spelt in dtypes_named(dtype)]
     if len(formats) > 1:
         raise UsageError("dtype: a run has one format")
-    recordings = [recording(*item, dialect, name, formats[0]) for item in tensors.items()]
+    recordings = [recording(*item, dialect, name, *formats) for item in tensors.items()]
     rounds = max((len(r.grads) for r in recordings), default=0)
     total = sum(r.grads.size for r in recordings)
 
     def entries_under(formula: Formula) -> list[Entry]:
-        tallies = sweep(recordings, formula, rounds, lambda done: progress(done, total))
+        tallies = tallied(recordings, formula, rounds, lambda done: progress(done, total))
         pairs = zip(recordings, tallies, strict=True)
         return [Entry(r.name, r.x.shape[1:], r.format.name, tally) for r, tally in pairs]
 
@@ -113,9 +117,11 @@ def _samples(
         rounds = min(first + explaining.ROUNDS_AFTER, report.rounds, len(r.grads))
         columns = explaining.sampled_columns(entry.tally, r.size)
         x, grads = (
-            tile(values, slice(count), columns, np.float64)
+            part_of(values, slice(count), columns, np.float64)
             for values, count in ((r.x, rounds + 1), (r.grads, rounds))
         )
-        start = None if r.accumulator is None else tile(r.accumulator, slice(1), columns, float)[0]
+        start = (
+            None if r.accumulator is None else part_of(r.accumulator, slice(1), columns, float)[0]
+        )
         lr = np.array(r.lr[:rounds], np.float64)
         yield explaining.observation(report.algorithm, entry, r.settings, lr, x, grads, start)

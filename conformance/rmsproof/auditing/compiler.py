@@ -166,8 +166,8 @@ def compiled(program: Program, stream: Any) -> Callable[..., int]:
     It adds to `counts`, advances `state`, writes the `details` of what the screen does not clear, and
     returns the highest code among those.
     """
-    parameters = ["i64 %rounds", "i64 %columns", "i64 %details.stride"]
-    parameters += [f"ptr %{name}" for name in ("details", "fixed", "schedule", "state", "counts")]
+    parameters = ["ptr %details", "i64 %details.stride", "ptr %schedule", "i64 %rounds"]
+    parameters += ["i64 %columns", "ptr %fixed", "ptr %state", "ptr %counts"]
     for k in range(len(program.streams)):
         parameters += [f"ptr %s{k}", f"i64 %s{k}.stride"]
     joined = ", ".join(parameters)

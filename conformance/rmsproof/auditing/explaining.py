@@ -1,11 +1,12 @@
 """The findings of a failed audit, from a sample of its coordinates."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
-from rmsproof_spec.deviations import Formula
+from rmsproof_spec.deviations import CATALOGUE, Formula
 from rmsproof_spec.formats import Array
 from rmsproof_spec.rules import Algorithm, Settings
 
@@ -17,6 +18,7 @@ from .tally import SUSPECTS, Tally
 
 TENSORS = 3  # that are sampled, at most
 ROUNDS_AFTER = 24  # the first violation, that a sample goes on for
+RARE = 0.01  # of the judged steps
 MAX_ROUNDS = 1000  # of a sample: a diagnosis replays it under each of many formulas
 
 
@@ -52,15 +54,20 @@ def observation(
 def explained(
     report: AuditReport, formula: Formula, observations: Sequence[Observation]
 ) -> AuditReport:
-    findings: list[Finding] = []
-    comparison = None
-    if report.violations and observations:
+    if not report.worst:
+        return report
+    reason = "the violations begin where a diagnosis cannot replay the run"
+    rare = report.violations < RARE * report.judged
+    if rare and report.violations < 3:
+        reason = "the violations are isolated, while every known cause acts throughout a run"
+    elif observations:
         from ..diagnosis import explain
 
         findings, comparison = explain(formula, list(observations))
-    if report.violations and not findings:
-        message = "no known cause reproduces the steps that left their band"
-        if not observations:
-            message = "the violations begin where a diagnosis cannot replay the run"
-        findings = [Finding(id="unexplained", message=message, algorithm=report.algorithm)]
-    return replace(report, findings=tuple(findings), comparison=comparison)
+        # Looser rounding admits any small error, so it is a cause only of errors that are common.
+        loose = any(f.id in CATALOGUE and CATALOGUE[f.id].loosens for f in findings)
+        if findings and not (rare and loose and math.isfinite(report.worst.beyond)):
+            return replace(report, findings=tuple(findings), comparison=comparison)
+        reason = "no known cause reproduces the steps that left their band"
+    finding = Finding(id="unexplained", message=reason, algorithm=report.algorithm)
+    return replace(report, findings=(finding,))

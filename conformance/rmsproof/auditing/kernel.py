@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.util import find_spec
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -33,10 +34,10 @@ _scratch = _Scratch()
 class Kernel:
     """`stream` is the dtype that the trace is given in: float32 or float64."""
 
-    def __init__(self, plan: Plan, stream: Any, compile: bool = True) -> None:
+    def __init__(self, plan: Plan, stream: Any) -> None:
         self.plan, self.stream, self.program = plan, np.dtype(stream), Program(plan)
         self.compiled: Callable[..., int] | None = None
-        if compile and find_spec("llvmlite"):
+        if find_spec("llvmlite"):
             from .compiler import compilable, compiled
 
             self.compiled = compiled(self.program, stream) if compilable(plan.dtype) else None
@@ -54,58 +55,58 @@ class Kernel:
         values = _evaluate(needed(terms), _bound(self.program.fixed, fixed.ravel()))
         return np.array([values[term.index] for term in terms], self.plan.dtype)[:, None]
 
-    def run(
-        self,
-        fixed: Array,
-        schedule: Array,
-        streams: Sequence[Array],
-        state: Array,
-        tally: Tally,
-        corner: tuple[int, int],
-    ) -> None:
-        """Judge the updates from `corner` on, and advance `state`.
-
-        Each stream is (rounds, columns), of `self.stream`, with contiguous rows; the rest are contiguous.
-        """
-        rounds, columns = streams[0].shape
-        assert 0 < rounds * columns <= TILE and len(schedule) == rounds
-        if self.compiled:
-            tables = (fixed, schedule, state, tally.counts)
-            arguments = [_scratch.address, *(table.ctypes.data for table in tables)]
-            for stream in streams:
-                arguments += (stream.ctypes.data, stream.strides[0])
-            highest = self.compiled(rounds, columns, TILE, *arguments)
-        else:
-            highest = self._interpreted(fixed, schedule, streams, state, tally.counts)
-        if highest >= BINS:
-            details = _scratch.details[:, : rounds * columns].reshape(-1, rounds, columns)
-            tally.note(Details(*details), streams[0], streams[2], corner)
-            details[0] = 0  # the screen leaves these as they are
-
-    def _interpreted(
-        self, fixed: Array, schedule: Array, streams: Sequence[Array], state: Array, counts: Array
-    ) -> int:
-        program, (rounds, columns) = self.program, streams[0].shape
-        details = _scratch.details[:, : rounds * columns].reshape(-1, rounds, columns)
-        order = needed([*program.details, *(carried.following for carried in program.carried)])
-        for t in range(rounds):
-            for start in range(0, columns, _STRIP):
-                part = slice(start, start + _STRIP)
-                inputs = [*program.fixed, *program.scheduled, *program.streams]
-                arrays = [v[t, part].astype(self.plan.dtype) for v in streams]
-                values = _bound(inputs, [*fixed.ravel(), *schedule[t], *arrays])
-                values |= _bound([c.term for c in program.carried], state[:, part].copy())
-                _evaluate(order, values)
-                for row, carried in zip(state, program.carried, strict=True):
-                    row[part] = values[carried.following.index]
-                with np.errstate(all="ignore"):
-                    for row, term in zip(details, program.details, strict=True):
-                        row[t, part] = values[term.index]
-        counts += np.bincount(details[0].astype(int).ravel(), minlength=CODES)
-        return int(details[0].max())
-
 
 kernel_for = cache(Kernel)
+
+
+class Tile:
+    """A kernel, set to some arrays. A watch runs the same tile again after every step.
+
+    Each stream is (rounds, columns), of the kernel's `stream`, with contiguous rows. `state` is
+    contiguous, with a row for each number that the program carries.
+    """
+
+    def __init__(
+        self, kernel: Kernel, fixed: Array, streams: Sequence[Array], state: Array, tally: Tally
+    ) -> None:
+        self.kernel, self.fixed, self.streams, self.state = kernel, fixed, streams, state
+        self.tally, self.size, self.shape = tally, streams[0].size, streams[0].shape
+        assert 0 < self.size <= TILE and all(v.shape == self.shape for v in streams)
+        self._arguments = [*self.shape, *(v.ctypes.data for v in (fixed, state, tally.counts))]
+        for stream in streams:
+            self._arguments += (stream.ctypes.data, stream.strides[0])
+
+    def run(self, schedule: Array, corner: tuple[int, int]) -> None:
+        """Judge these updates, the first of which is at `corner`, and advance the state."""
+        if compiled := self.kernel.compiled:
+            highest = compiled(_scratch.address, TILE, schedule.ctypes.data, *self._arguments)
+        else:
+            highest = self._interpreted(schedule)
+        if highest >= BINS:
+            details = self._details()
+            self.tally.note(Details(*details), self.streams[0], self.streams[2], corner)
+            details[0] = 0  # the screen leaves these as they are
+
+    def _details(self) -> Array:
+        return _scratch.details[:, : self.size].reshape(-1, *self.shape)
+
+    def _interpreted(self, schedule: Array) -> int:
+        program, details, (rounds, columns) = self.kernel.program, self._details(), self.shape
+        order = needed([*program.details, *(carried.following for carried in program.carried)])
+        inputs = [*program.fixed, *program.scheduled, *program.streams]
+        inputs += (carried.term for carried in program.carried)
+        for t, start in product(range(rounds), range(0, columns, _STRIP)):
+            part = slice(start, start + _STRIP)
+            arrays = (v[t, part].astype(program.plan.dtype) for v in self.streams)
+            given = [*self.fixed.ravel(), *schedule[t], *arrays, *self.state[:, part].copy()]
+            with np.errstate(all="ignore"):
+                values = _evaluate(order, _bound(inputs, given))
+                for row, carried in zip(self.state, program.carried, strict=True):
+                    row[part] = values[carried.following.index]
+                for row, term in zip(details, program.details, strict=True):
+                    row[t, part] = values[term.index]
+        self.tally.counts += np.bincount(details[0].astype(int).ravel(), minlength=CODES)
+        return int(details[0].max())
 
 
 def _bound(terms: Sequence[Term], values: Any) -> dict[int, Any]:

@@ -51,7 +51,7 @@ class Program:
         native, wide = models(plan)
         self.plan, self.format = plan, native.parameters
         graph = self.graph = Graph(plan.dtype, regroup=True)
-        self.held = {
+        self.held: dict[str, Any] = {
             name: self._held(Varies.BY_RUN, 1 if name in ("rho", "momentum") else np.inf)
             for name in plan.numbers
         }
@@ -91,8 +91,8 @@ class Program:
         return self.graph.input(Varies.BY_COORDINATE, 0 if field == "accumulator" else -np.inf)
 
     def _begin(self, a: Arithmetic) -> tuple[Settings, State]:
-        switches = {name: True for name in self.plan.settings if name in SWITCHES}
-        return begin(self.plan.formula.rule, a, Settings(**(switches | self.held)))
+        switches: dict[str, Any] = {name: True for name in self.plan.settings if name in SWITCHES}
+        return begin(self.plan.formula.rule, a, Settings(**switches, **self.held))
 
     def _state(self, a: Arithmetic) -> list[Any]:
         """What a round starts from: the optimizer's own state, or new numbers to be carried."""
@@ -136,7 +136,7 @@ class Program:
     def _band(self, a: HeldRounding, before: list[Any]) -> tuple[Band, State, Any]:
         step, state = self._advance(a, before)
         r = state.accumulator
-        void = reduce(or_, (~(v == v) for v in (step.lo, step.hi, r.lo, r.hi)), a.void)  # noqa: SIM201
+        void = reduce(or_, (~(v == v) for v in (step.lo, step.hi, r.lo, r.hi)), a.void)
         # Void is for ever, as NaN is: that spares a carried flag.
         poisoned = Interval(a.ends, r.lo, np.where(void, np.nan, r.hi), r.nonnegative)
         self._carry(before[0], poisoned, ("following",))
@@ -193,7 +193,7 @@ class Program:
             live = found
 
 
-def _ends(v: Any) -> tuple[Term, ...]:
+def _ends(v: Any) -> tuple[Any, ...]:
     return (v.lo, v.hi) if isinstance(v, Interval) else (v,)
 
 

@@ -13,7 +13,7 @@ from rmsproof_spec.rules import Algorithm, Settings
 from ..errors import UsageError
 from .plan import SWITCHES
 from .settings import checked, convention_of, number
-from .sweep import Recording, tile
+from .sweep import Recording, part_of
 
 SETTINGS = ("lr", *Settings.__struct_fields__)
 ENTRIES = ("x", "grads", "accumulator", *SETTINGS)
@@ -85,7 +85,7 @@ def array(values: Any, where: str) -> Array:
 
 
 def recording(
-    name: str, entries: Entries, dialect: Dialect, algorithm: Algorithm, fmt: Format | None
+    name: str, entries: Entries, dialect: Dialect, algorithm: Algorithm, fmt: Format | None = None
 ) -> Recording:
     entries = {entry: value for entry, value in entries.items() if value is not None}
     prefix = "" if name == "x" else f"{name}."
@@ -115,6 +115,8 @@ def recording(
             f"{prefix}accumulator: with momentum, centring or lr_decay it is not the whole state; "
             "record the run from its first step, or use rmsproof.watch"
         )
+    if fmt and x.dtype.name in FORMATS and FORMATS[x.dtype.name].precision < fmt.precision:
+        raise UsageError(f"dtype: {prefix}x is {x.dtype.name}, which cannot hold a {fmt.name} run")
     return Recording(name, x, grads, lr, settings, fmt or _format(x, grads, prefix), accumulator)
 
 
@@ -139,7 +141,7 @@ def _rates(lr: Any, rounds: int, where: str) -> Array:
     if rates.shape != (rounds,):
         raise UsageError(f"{where}: has the shape {rates.shape} for {rounds} rounds of gradients")
     for start in range(0, rounds, 1 << 20):
-        part = tile(rates, slice(start, start + (1 << 20)), slice(0, 1), np.float64)[:, 0]
+        part = part_of(rates, slice(start, start + (1 << 20)), slice(0, 1), np.float64)[:, 0]
         if len(bad := np.flatnonzero(~(np.isfinite(part) & (part >= 0)))):
             place = f"{where}, round {start + bad[0] + 1}"
             raise UsageError(f"{place}: must be finite and not negative, got {part[bad[0]]}")

@@ -29,6 +29,9 @@ def checked(dialect: Dialect, algorithm: Algorithm, given: Mapping[str, Any]) ->
     absent = convention.epsilon == "absent"
     exact = domain.exact_settings(algorithm, {**given, "eps": 0} if absent else given, absent)
     floats = {name: number(v, name) for name, v in exact.given().items() if v is not True}
+    domain.exact_settings(
+        algorithm, exact.given() | floats, absent
+    )  # rounding may leave the domain
     settings = replace(exact, **(floats | {n: floats.get(n) or None for n in OFF_AT_ZERO}))
     if not convention.defines(settings):
         undefined = sorted(

@@ -15,7 +15,7 @@ from rmsproof_spec.rules import Settings, unchanged
 
 from ..errors import UsageError
 from .codes import Kind
-from .kernel import TILE, kernel_for
+from .kernel import TILE, Tile, kernel_for
 from .plan import Plan
 from .settings import relevant
 from .tally import Tally
@@ -41,14 +41,15 @@ class Recording(Struct, frozen=True):
         return math.prod(self.x.shape[1:])
 
 
-def tile(values: Array, rounds: slice, columns: slice | Array, dtype: Any) -> Array:
+def part_of(values: Array, rounds: slice, columns: slice | Array, dtype: Any) -> Array:
     """Part of an array as (rounds, coordinates) with contiguous rows, copying no more than that."""
     shape = values.shape[1:]
     if len(shape) < 2 or values[0].flags.c_contiguous:
         part = values[rounds].reshape(-1, math.prod(shape))[:, columns]
     else:
         flat = np.arange(columns.start, columns.stop) if isinstance(columns, slice) else columns
-        part = values[(rounds, *np.unravel_index(flat, shape))]
+        index: tuple[Any, ...] = (rounds, *np.unravel_index(flat, shape))
+        part = values[index]
     ready = part.dtype == dtype and part.strides[1] == part.itemsize
     return part if ready else np.ascontiguousarray(part, dtype)
 
@@ -87,24 +88,25 @@ class _Job:
         state, tally = np.empty((len(self.initial), width), self.initial.dtype), Tally()
         state[:] = self.initial
         if r.accumulator is not None:
-            start = tile(r.accumulator, slice(1), columns, np.float64)
+            start = part_of(r.accumulator, slice(1), columns, np.float64)
             if not (np.isfinite(start) & (start >= 0)).all():
                 raise UsageError(f"{r.name}: the accumulator must be finite, and not negative")
             state[[c.field == "accumulator" for c in kernel.program.carried]] = start
         height = min(PAGE, 1 << (TILE // width).bit_length() - 1)
         for t in range(0, self.rounds, height):
             stop, row = min(t + height, self.rounds), t % PAGE
-            x = tile(r.x, slice(t, stop + 1), columns, kernel.stream)
-            g = tile(r.grads, slice(t, stop), columns, kernel.stream)
+            x = part_of(r.x, slice(t, stop + 1), columns, kernel.stream)
+            g = part_of(r.grads, slice(t, stop), columns, kernel.stream)
             schedule = self.page(t - row)[row : row + stop - t]
-            kernel.run(self.fixed, schedule, (x[:-1], x[1:], g), state, tally, (t, columns.start))
+            streams = (x[:-1], x[1:], g)
+            Tile(kernel, self.fixed, streams, state, tally).run(schedule, (t, columns.start))
             yield g.size
             if Kind.UNUSABLE in tally.first:
                 break  # the caller starts again, and stops short of that round
         self.tally.add(tally)
 
 
-def sweep(
+def tallied(
     recordings: Sequence[Recording], formula: Formula, rounds: int, done: Callable[[int], None]
 ) -> list[Tally]:
     """The first `rounds` of each recording. `done` hears how many updates were just judged."""

@@ -36,6 +36,10 @@ class Tally:
         self.worst: Event | None = None  # of the violations
         self.suspects: dict[int, int] = {}  # the round in which each of these columns first failed
 
+    def clear(self) -> None:
+        self.counts.fill(0)
+        self.first, self.worst, self.suspects = {}, None, {}
+
     @property
     def table(self) -> Array:
         """The counts by kind and bin."""

@@ -21,7 +21,7 @@ from ..errors import UsageError
 
 MAX_HEADER = 100 * 2**20  # of a safetensors file, as that format has it
 _MALFORMED = (ValueError, EOFError, struct.error, zipfile.BadZipFile, zlib.error, TokenError)
-_SAFETENSORS = {"BF16": BFLOAT16.dtype, "BOOL": "?"} | {
+_SAFETENSORS: dict[str, Any] = {"BF16": BFLOAT16.dtype, "BOOL": "?"} | {
     f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "FIU" for size in (1, 2, 4, 8)
 }
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from rmsproof_spec.rules import Settings, begin
 from .codes import BINS, Bin, Kind
 from .explaining import ROUNDS_AFTER, sampled_columns
 from .groups import state_keys
-from .kernel import TILE, Kernel, kernel_for
+from .kernel import TILE, Kernel, Tile, kernel_for
 from .plan import Plan
 from .program import Details
 from .tally import Tally
@@ -52,8 +53,11 @@ class Sample:
 
 
 @lru_cache(256)
-def _prepared(plan: Plan, stream: Any, settings: Settings) -> tuple[Kernel, Array]:
-    kernel = kernel_for(plan, stream)
+def _prepared(
+    formula: Formula, dtype: str, settings: Settings, exposed: bool
+) -> tuple[Kernel, Array]:
+    plan = Plan(formula, FORMATS[dtype], tuple(settings.given()), exposed)
+    kernel = kernel_for(plan, np.float64 if dtype == "float64" else np.float32)
     return kernel, kernel.fixed(settings)
 
 
@@ -67,36 +71,49 @@ class Track:
         self, name: str, parameter: Any, state: Mapping[str, Any], own_state: bool
     ) -> None:
         self.name, self.parameter, self.own_state = name, parameter, own_state
+        self.dtype = parameter.dtype
         self.shape, self.size = tuple(parameter.shape), parameter.numel()
         spelt = str(parameter.dtype).removeprefix("torch.")
         if spelt not in FORMATS or type(parameter.data) is not torch.Tensor or parameter.is_sparse:
             raise Unwatchable(f"it is not a plain dense tensor of {', '.join(FORMATS)}")
         self.format = FORMATS[spelt]
-        self.stream = np.float64 if spelt == "float64" else np.float32
-        self.fresh = not state or state.get("step", 1) == 0  # the optimizer has yet to step it
+        self.torch_stream = torch.float64 if spelt == "float64" else torch.float32
+        self.fresh = not state or bool(state.get("step", 1) == 0)  # it has yet to be stepped
+        self.had_state = False  # after the last step
         self.keys = {} if self.fresh else state_keys(state, parameter)
         self.taken = 0  # earlier steps
         self.copies: dict[str, tuple[Any, Array]] = {}  # each as a tensor, and as one row
+        self.views: dict[str, tuple[Any, Any]] = {}  # of live tensors: each address, and one row
+        self.tiles: dict[Kernel, tuple[list[Array], list[Tile]]] = {}  # with the arrays they read
         self.carried: dict[Plan, list[Array]] = {}  # our own band, where the state is not exposed
         self.samples: list[Sample] = []
         self.streams: list[Array] = []  # of the last step
         self.failed = False
 
+    def is_current(self) -> bool:
+        return bool(self.parameter.dtype == self.dtype and self.parameter.shape == self.shape)
+
     def release(self) -> None:
-        self.copies, self.carried, self.streams = {}, {}, []
+        self.copies, self.views, self.carried, self.tiles, self.streams = {}, {}, {}, {}, []
 
     def _copy(self, name: str, values: Any) -> Array:
         if name not in self.copies:
-            row = np.empty((1, self.size), self.stream)
-            self.copies[name] = torch.from_numpy(row.reshape(self.shape)), row
+            with torch.inference_mode(False):
+                tensor = torch.empty(self.shape, dtype=self.torch_stream, device="cpu")
+            self.copies[name] = tensor, tensor.numpy().reshape(1, self.size)
         tensor, row = self.copies[name]
         tensor.copy_(values)
         return row
 
     def _current(self, name: str, values: Any) -> Array:
-        if values.is_cpu and values.dtype == self.copies["x"][0].dtype and values.is_contiguous():
-            return values.detach().numpy().reshape(1, -1)  # type: ignore[no-any-return]
-        return self._copy(f"new {name}", values)
+        """The same array as last time, for as long as the tensor stays where it is."""
+        address, row = self.views.get(name, (None, None))
+        if not (values.is_cpu and values.dtype == self.torch_stream and values.is_contiguous()):
+            return self._copy(f"new {name}", values)
+        if row is None or address != values.data_ptr():
+            row = values.detach().numpy().reshape(1, self.size)
+            self.views[name] = values.data_ptr(), row
+        return row  # type: ignore[no-any-return]
 
     def before(self, state: Mapping[str, Any]) -> None:
         g = self.parameter.grad
@@ -105,7 +122,7 @@ class Track:
         if g is None:
             return
         self._copy("g", g if g.layout == torch.strided else g.clone().coalesce().to_dense())
-        self.fresh = self.fresh or not state
+        self.fresh = self.fresh or (self.had_state and not state)  # the user has cleared it
         self.taken = 0 if self.fresh else int(state.get("step", self.taken))
         self.kept = [field for field, key in self.keys.items() if state.get(key) is not None]
         for field in self.kept:
@@ -125,41 +142,54 @@ class Track:
     def after(
         self, state: Mapping[str, Any], formula: Formula, lr: float, settings: Settings, number: int
     ) -> tuple[Tally, list[Iterator[int]]]:
-        """The tally of step `number`, and the tasks that will fill it."""
-        if self.fresh:
+        """The tally of step `number`, and the tasks that have yet to fill it."""
+        kernel, fixed = _prepared(formula, self.format.name, settings, True)
+        if any(state.get(self.keys.get(field, "")) is None for field in kernel.program.own):
             self.keys = state_keys(state, self.parameter)
-        names = tuple(settings.given())
-        kernel, fixed = _prepared(Plan(formula, self.format, names, True), self.stream, settings)
-        self.streams = [
-            self.copies["x"][1],
-            self._current("x", self.parameter),
-            self.copies["g"][1],
-        ]
+        copies, self.had_state = self.copies, bool(state)
+        self.streams = [copies["x"][1], self._current("x", self.parameter), copies["g"][1]]
         self.exposed = self.own_state and kernel.program.own.keys() <= self.keys.keys()
-        if self.exposed:
-            for field in kernel.program.own:
-                now = state[self.keys[field]]
-                if self.fresh or field not in self.kept:
-                    start = getattr(begin(formula.rule, Floating(), settings)[1], field)
-                    self._copy(field, torch.tensor(start).to(now.dtype))
-                self.streams += self.copies[field][1], self._current(field, now)
-        else:
-            kernel, fixed = _prepared(Plan(formula, self.format, names), self.stream, settings)
+        if not self.exposed:
+            kernel, fixed = _prepared(formula, self.format.name, settings, False)
+        for field in kernel.program.own:
+            now = state[self.keys[field]]
+            if self.fresh or field not in self.kept:
+                start = getattr(begin(formula.rule, Floating(), settings)[1], field)
+                self._copy(field, torch.tensor(start).to(now.dtype))
+            self.streams += copies[field][1], self._current(field, now)
         schedule = _schedule(kernel, lr, self.taken if kernel.program.counts_rounds else 0)
-        tally, streams = Tally(), self.streams
+        tiles = self._tiles(kernel, fixed)
+        if len(tiles) == 1:
+            tiles[0].tally.clear()
+            tiles[0].run(schedule, (number, 0))
+            return tiles[0].tally, []
+        tally = Tally()
 
-        def task(start: int, carried: Array) -> Iterator[int]:
-            whole = self.size <= TILE
-            part = tally if whole else Tally()
-            strips = streams if whole else [v[:, start : start + TILE] for v in streams]
-            kernel.run(fixed, schedule, strips, carried, part, (number, start))
-            if not whole:
-                tally.add(part)
-            yield strips[0].size
+        def task(position: int, tile: Tile) -> Iterator[int]:
+            tile.tally.clear()
+            tile.run(schedule, (number, position * TILE))
+            tally.add(tile.tally)
+            yield tile.size
 
-        starts = range(0, self.size, TILE)
-        states = [fixed] * len(starts) if self.exposed else self._carried(kernel, fixed, starts)
-        return tally, list(map(task, starts, states))
+        return tally, [task(*item) for item in enumerate(tiles)]
+
+    def _tiles(self, kernel: Kernel, fixed: Array) -> list[Tile]:
+        arrays = [fixed, *self.streams]
+        if (
+            self.fresh
+            or kernel not in self.tiles
+            or not all(map(is_, arrays, self.tiles[kernel][0]))
+        ):
+            starts = range(0, self.size, TILE)
+            states = (
+                [fixed[:0]] * len(starts) if self.exposed else self._carried(kernel, fixed, starts)
+            )
+            tiles = [
+                Tile(kernel, fixed, [v[:, i : i + TILE] for v in self.streams], state, Tally())
+                for i, state in zip(starts, states, strict=True)
+            ]
+            self.tiles[kernel] = arrays, tiles
+        return self.tiles[kernel][1]
 
     def _carried(self, kernel: Kernel, fixed: Array, starts: range) -> list[Array]:
         if self.fresh:

@@ -17,6 +17,7 @@ from ..options import load_dialect
 from . import explaining
 from .codes import Kind
 from .groups import Groups
+from .kernel import TILE
 from .report import AuditReport, Entry, Update, first_of, summary
 from .settings import chosen_conventions, convention_of, relevant
 from .tally import Tally
@@ -60,7 +61,8 @@ class Watch:
         before = optimizer.register_step_pre_hook(self._before)
         after = optimizer.register_step_post_hook(self._after)
         after.hooks_dict_ref().move_to_end(after.id, last=False)
-        self._hooks = [before, after]
+        loaded = optimizer.register_load_state_dict_post_hook(lambda _: self._forget())
+        self._hooks = [before, after, loaded]
 
     def __enter__(self) -> Self:
         return self
@@ -71,9 +73,12 @@ class Watch:
     def close(self) -> None:
         for hook in self._hooks:
             hook.remove()
+        self._forget()
+
+    def _forget(self) -> None:
         for track in filter(None, self._tracks.values()):
             track.release()
-        self._frame, self._stepping = None, []
+        self._tracks, self._frame, self._stepping = {}, None, []
 
     def _before(self, optimizer: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         step = frame = sys._getframe(1)
@@ -113,6 +118,9 @@ class Watch:
                     continue
                 for i, p in enumerate(group["params"]):
                     own = state.get(p, {})  # indexing would add an entry
+                    if (track := self._tracks.get(p)) and not track.is_current():
+                        track.release()
+                        del self._tracks[p]
                     if p not in self._tracks:
                         usual = f"group {position + 1}, parameter {i + 1}"
                         name = group["param_names"][i] if "param_names" in group else usual
@@ -155,7 +163,8 @@ class Watch:
                     stepped.append((track, lr, settings, options))
                 except Unwatchable as reason:
                     self._give_up(track.parameter, track.name, reason)
-        share_out(iter(tasks), sum(track.size for track, _, _ in step))
+        if tasks:
+            share_out(iter(tasks), len(tasks) * TILE)
         self._count(step)
         for track, lr, settings, options in stepped:
             track.stepped(lr, settings, step[track, options, _relevant(self.formulas[0], options)])
@@ -189,10 +198,13 @@ class Watch:
     def _summary(self) -> AuditReport:
         options = frozenset[str]().union(*(options for _, options, _ in self._tallies))
         formula, algorithm = relevant(self.formulas[0], options), self.groups.algorithm
-        totals: dict[Track, Tally] = defaultdict(Tally)
+        entries: dict[tuple[Any, ...], Entry] = {}  # a parameter may have had several tracks
+        failing: dict[Track, Entry] = {}
         for track, tally in self._under(self.formulas[0]):
-            totals[track].add(tally)
-        entries = {track: _entry(track, tally) for track, tally in totals.items()}
+            key = (id(track.parameter), track.shape, track.dtype)
+            entries.setdefault(key, _entry(track, Tally())).tally.add(tally)
+            if tally.suspects and len(failing) < explaining.TENSORS:
+                failing[track] = entries[key]
         notes = chosen_conventions(formula, self._allowed, options)
         if self._skipped:
             notes.append(f"{self._skipped} of {self.rounds} rounds were not finite, and not judged")
@@ -206,10 +218,9 @@ class Watch:
             notes=tuple(notes),
             unchecked=self._unchecked,
         )
-        failing = [track for track in entries if totals[track].suspects][: explaining.TENSORS]
         observations = [
-            explaining.observation(algorithm, entries[track], sample.settings, *sample.arrays())
-            for track in failing
+            explaining.observation(algorithm, entry, sample.settings, *sample.arrays())
+            for track, entry in failing.items()
             for sample in track.samples
         ]
         return explaining.explained(report, formula, observations)

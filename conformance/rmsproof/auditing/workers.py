@@ -16,7 +16,7 @@ def share_out(
     tasks: Iterator[Iterator[int]], updates: int, done: Callable[[int], None] = lambda count: None
 ) -> None:
     """Exhaust each task, and tell `done` what it yields. An error or Ctrl-C stops all at a yield."""
-    lock, stopped = threading.Lock(), []
+    lock, stopped = threading.Lock(), threading.Event()
 
     def next_task() -> Iterator[int] | None:
         with lock:
@@ -26,11 +26,11 @@ def share_out(
         try:
             for task in iter(next_task, None):
                 for count in task:
-                    if stopped:
+                    if stopped.is_set():
                         return
                     done(count)
         except BaseException:
-            stopped.append(True)
+            stopped.set()
             raise
 
     if updates < 2 * WORTH_A_THREAD or cores() == 1:
@@ -43,4 +43,4 @@ def share_out(
             for future in futures:
                 future.result()
         finally:
-            stopped.append(True)
+            stopped.set()
