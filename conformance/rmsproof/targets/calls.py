@@ -34,9 +34,7 @@ def describe(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [f for f in frames[1:] if not f.filename.startswith((_OURS, "<frozen"))]
     own = [f for f in theirs if not f.filename.startswith((sys.prefix, sys.base_prefix))]
-    text = " ".join(traceback.format_exception_only(error)[-1].split())[:400]
-    if isinstance(error, SyntaxError):
-        return f"{text} (line {error.lineno})"
+    text = " ".join(f"{type(error).__name__}: {error}".split())[:400].removesuffix(":")
     if not theirs:
         return text
     frame = (own or theirs)[-1]

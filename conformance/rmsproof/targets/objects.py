@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+import warnings
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -31,7 +32,8 @@ _BASE_CLASSES = ("torch", "keras", "mlx", "paddle", "tensorflow")  # each has on
 
 def adapter(library: str) -> ModuleType:
     try:
-        return import_module(f"{libraries.__name__}.{library}")
+        with warnings.catch_warnings(action="ignore"):
+            return import_module(f"{libraries.__name__}.{library}")
     except Exception as error:
         install = f"pip install {_DISTRIBUTIONS.get(library, library)}"
         raise UsageError(f"cannot import {library} ({error}); try: {install}") from None

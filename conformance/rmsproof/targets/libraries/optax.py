@@ -26,6 +26,11 @@ def _apply(transformation: Any, x: Any, g: Any, state: Any) -> Any:
     return optax.apply_updates(x, updates), state
 
 
+@jax.jit
+def _entry(table: Any, index: Any) -> Any:
+    return table[index]
+
+
 @partial(jax.jit, static_argnums=(0, 1))
 def _apply_compiled(factory: Any, flags: Any, numbers: Any, x: Any, g: Any, state: Any) -> Any:
     """The settings are traced, as under `inject_hyperparams`, so one compilation serves them all."""
@@ -64,7 +69,7 @@ class Optax(Optimizer):
         if len(set(rates)) == 1 or self.job.path == "jit":
             return self.binding.call(self.keywords())
         table = jax.numpy.asarray(rates)
-        scheduled = self.keywords() | {lr: lambda count: table[count]}
+        scheduled = self.keywords() | {lr: lambda count: _entry(table, count)}
         try:
             trial = self.binding.call(scheduled)
             _apply(trial, self.params, self.params, self._init(trial))

@@ -1,5 +1,6 @@
 """TensorFlow's raw training ops; or its v1 optimizers, where the dialect is nearer to those."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,7 @@ OPTIMIZERS = {
 
 
 def _apply(op: str, g: Any, variables: dict[str, Any], **settings: Any) -> None:
-    inputs = {name: variable.handle for name, variable in variables.items()}
-    inputs |= {name: tf.convert_to_tensor(v, g.dtype) for name, v in settings.items()}
+    inputs = {name: variable.handle for name, variable in variables.items()} | settings
     if isinstance(g, tf.IndexedSlices):
         getattr(tf.raw_ops, f"ResourceSparse{op}")(grad=g.values, indices=g.indices, **inputs)
     else:
@@ -41,6 +41,16 @@ def ApplyAdagradV2(x: Any, g: Any, state: Any, lr: Any, epsilon: Any) -> None:
 
 _OPS: dict[Algorithm, Any] = {"rmsprop": ApplyRMSProp, "adagrad": ApplyAdagradV2}
 _COMPILED = {name: tf.function(op, jit_compile=True, autograph=False) for name, op in _OPS.items()}
+
+
+# Each shape needs its own trace, which TensorFlow takes for a mistake.
+tf.get_logger().addFilter(lambda record: "retracing" not in record.getMessage())
+
+
+@lru_cache
+def _scalar(value: float, dtype: Any) -> Any:
+    """As a tensor, so that one compilation serves all settings."""
+    return tf.constant(np.asarray(value, dtype.as_numpy_dtype))
 
 
 def _gradient(g: Any, path: str) -> Any:
@@ -67,10 +77,8 @@ class Ops(Optimizer):
         for i, g in grads.items():
             x = self.x[i]
             keywords = self.keywords(t, x=x, g=_gradient(g, self.job.path), state=self.slots[i])
-            keywords |= {  # as tensors, so that one compilation serves all settings
-                k: tf.constant(np.asarray(v, x.dtype.as_numpy_dtype))
-                for k, v in keywords.items()
-                if isinstance(v, float)
+            keywords |= {
+                k: _scalar(v, x.dtype) for k, v in keywords.items() if isinstance(v, float)
             }
             (_COMPILED if self.job.path == "jit" else _OPS)[self.job.algorithm](**keywords)
 

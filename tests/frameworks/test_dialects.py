@@ -1,0 +1,54 @@
+"""A dialect fits its library exactly: change any one convention, and the library fails."""
+
+import pytest
+from msgspec.structs import asdict, replace
+
+from rmsproof.checking import examine
+from rmsproof.options import Options
+from rmsproof.targets import open_target
+from rmsproof_spec.dialects import DIALECTS
+from rmsproof_spec.rules import ALGORITHMS
+
+OTHER = {
+    "epsilon": {"inside": "outside", "outside": "inside", "absent": "outside"},
+    "momentum": {"lr-inside": "lr-outside", "lr-outside": "lr-inside"},
+    "weight_decay": {"coupled": "decoupled", "decoupled": "coupled"},
+}
+SHOWN_BY = {"momentum": "momentum", "weight_decay": "weight-decay", "defaults": "defaults"}
+
+
+def changes(convention):
+    for field, other in OTHER.items():
+        if value := getattr(convention, field):
+            yield field, other[value]
+    yield "start", convention.start + 0.01
+    for name, value in asdict(convention.defaults).items() if convention.defaults else ():
+        if value is not None:
+            yield "defaults", replace(convention.defaults, **{name: value * 0.99})
+
+
+@pytest.mark.parametrize(
+    ("name", "algorithm"),
+    [
+        (name, algorithm)
+        for name, dialect in DIALECTS.items()
+        for algorithm in ALGORITHMS
+        if name not in ("reference", "tfjs") and dialect.convention(algorithm)
+    ],
+)
+def test_every_convention_matters(name, algorithm):
+    dialect = DIALECTS[name]
+    convention = dialect.convention(algorithm)
+    # Opened once, under its own dialect, so that the adapter cannot follow the change.
+    options = Options(algorithms=(algorithm,), dtypes=("float32",), dialect=dialect)
+    target = open_target("tensorflow" if name == "tf1" else name, options)
+
+    def statuses(convention, family):
+        changed = replace(dialect, **{algorithm: convention})
+        seen = examine(target, algorithm, replace(options, dialect=changed, cases=(family,)))
+        return {result.status for result in seen.results}
+
+    for field, value in changes(convention):
+        family = SHOWN_BY.get(field, "mixed")
+        assert "fail" not in statuses(convention, family)
+        assert "fail" in statuses(replace(convention, **{field: value}), family), (field, value)

@@ -1,0 +1,63 @@
+"""Faults of real libraries: each is reproduced, and each is found by the general checks."""
+
+import numpy as np
+import pytest
+
+import rmsproof
+from rmsproof.job import Job, Tensor
+from rmsproof.options import Options, load_dialect
+from rmsproof.targets import open_target
+from rmsproof_spec.formats import FORMATS
+from rmsproof_spec.rules import Settings
+
+
+def trace(library, algorithm, dtype, grads, path="", lr=0.01, **settings):
+    grads = np.array(grads, FORMATS[dtype].dtype)
+    x, rates = np.zeros_like(grads[0]), (lr,) * len(grads)
+    tensor = Tensor(x=x, grads=grads, lr=rates, settings=Settings(**settings))
+    job = Job(id="", algorithm=algorithm, dtype=dtype, tensors=(tensor,), path=path)
+    return open_target(library, Options(dialect=load_dialect(library))).run(job)[0]
+
+
+def hazards(library, algorithm, dtype):
+    report = rmsproof.check(library, algorithm, dtype, library, cases="hazard", strict=True)
+    return {(r.case.split("/")[-1], r.path): r for r in report.hazards}, report
+
+
+@pytest.mark.parametrize(
+    ("library", "dtype", "path", "g", "eps", "length", "hazard"),
+    [
+        ("torch", "float16", "fused", 0, 1e-10, 17, "eps-underflows"),
+        ("paddle", "float32", "", 2e19, 1e-6, 9, "square-overflows"),
+    ],
+)
+def test_a_result_that_depends_on_position(library, dtype, path, g, eps, length, hazard):
+    x = trace(library, "adagrad", dtype, [[g] * length], path, eps=eps).x[1]
+    assert np.isnan(x[0]) and x[-1] == 0  # the vector body, and the tail
+    found, report = hazards(library, "adagrad", dtype)
+    assert found[hazard, path].cause == "not-finite"
+    assert any("position" in finding.id for finding in report.findings), report.findings
+
+
+@pytest.mark.parametrize(
+    ("library", "path"),
+    [("torch", "for-loop"), ("keras", "eager"), ("mlx", "eager"), ("tensorflow", "dense")],
+)
+def test_eps_underflows_in_float16(library, path):
+    assert np.isnan(trace(library, "rmsprop", "float16", [[0]], path, rho=0.9, eps=1e-8).x[1, 0])
+    assert hazards(library, "rmsprop", "float16")[0]["eps-underflows", path].cause == "not-finite"
+
+
+def test_the_accumulator_stalls_in_bfloat16():
+    assert trace("torch", "adagrad", "bfloat16", [[1]] * 300, eps=1e-10).accumulator[-1, 0] == 256
+    assert ("accumulator-stalls", "for-loop") in hazards("torch", "adagrad", "bfloat16")[0]
+
+
+@pytest.mark.parametrize(
+    ("library", "paths"), [("tensorflow", ("dense",)), ("timm", ("for-loop", "foreach"))]
+)
+def test_the_accumulator_cancels(library, paths):
+    x = trace(library, "rmsprop", "float32", [[100], [0.01]], paths[0], lr=1.0, rho=0.0, eps=1e-8).x
+    assert x[1, 0] - x[2, 0] == pytest.approx(100)
+    report = rmsproof.check(library, "rmsprop", "float32", library, cases=("spike", "mixed", "rho"))
+    assert [(f.id, set(f.paths)) for f in report.findings] == [("accumulator-cancels", set(paths))]

@@ -1,0 +1,125 @@
+"""Each built-in adapter, on the real library."""
+
+import subprocess
+import sys
+
+import pytest
+
+import rmsproof
+from rmsproof.options import Options
+from rmsproof.targets import open_target
+from rmsproof.targets.trial import easy_job
+
+# All but the long runs and the many lengths, each of which costs JAX and TensorFlow seconds.
+SHORT = ("*float??/[!l]*", "learning-rate", "late", "lr-decay", "lengths/17")
+FEW = ("mixed", "epsilon", "rho", "spike")
+
+
+def findings(report):
+    return {finding.id for finding in report.findings}
+
+
+def paths(report):
+    return {result.path for result in report.results if result.status == "pass"}
+
+
+def test_torch_conforms_in_every_format_with_hazards():
+    report = rmsproof.check("torch")
+    assert report.passed, report
+    assert len({(r.algorithm, r.dtype) for r in report.results if r.status == "pass"}) == 8
+    assert {"float16", "bfloat16"} <= {hazard.dtype for hazard in report.hazards}
+    assert paths(report) == {"for-loop", "foreach", "fused"}
+
+
+def test_a_pinned_path_is_the_only_one():
+    report = rmsproof.check("torch", "adagrad", "float32", cases="mixed", arguments={"fused": True})
+    assert report.passed
+    assert len(report.results) == 1
+
+
+def test_optax_rmsprop_conforms_only_with_eps_outside():
+    report = rmsproof.check("optax", "rmsprop", "float32", cases=SHORT)
+    assert report.passed, report
+    assert "eps_in_sqrt=False" in report.notes[0]
+    inside = rmsproof.check(
+        "optax", "rmsprop", "float32", cases=FEW, arguments={"eps_in_sqrt": True}
+    )
+    assert findings(inside) == {"eps-inside-root"}
+
+
+@pytest.mark.parametrize(
+    ("library", "algorithm", "found"),
+    [
+        ("optax", "adagrad", {"eps-inside-root"}),
+        ("keras", "rmsprop", {"eps-inside-root"}),
+        ("keras", "adagrad", {"eps-inside-root"}),
+        ("tensorflow", "rmsprop", {"eps-inside-root"}),
+        ("tensorflow", "adagrad", set()),
+        ("mlx", "rmsprop", set()),
+        ("mlx", "adagrad", set()),
+        ("paddle", "rmsprop", {"eps-inside-root"}),
+        ("paddle", "adagrad", set()),
+        ("timm", "rmsprop", {"eps-inside-root", "initial-accumulator"}),
+        ("onnx", "adagrad", set()),
+    ],
+)
+def test_against_the_reference(library, algorithm, found):
+    report = rmsproof.check(library, algorithm, "float32", cases=("mixed", "epsilon", "everyday"))
+    assert (report.passed, findings(report)) == (not found, found)
+
+
+@pytest.mark.parametrize(
+    ("library", "dialect", "code_paths", "failing"),
+    [
+        ("torch", "torch", {"for-loop", "foreach", "fused"}, set()),
+        ("optax", "optax", {"eager", "jit"}, set()),
+        ("keras", "keras", {"eager", "jit"}, set()),
+        ("mlx", "mlx", {"eager", "compiled"}, set()),
+        ("paddle", "paddle", {""}, set()),
+        ("onnx", "onnx", {""}, set()),
+        ("timm", "timm", {"for-loop", "foreach"}, {"rho", "spike"}),
+        ("tensorflow", "tensorflow", {"dense", "sparse", "jit"}, {"rho", "spike"}),
+        ("tensorflow", "tf1", {"dense", "sparse"}, {"spike", "sparse"}),
+    ],
+)
+def test_in_its_own_dialect(library, dialect, code_paths, failing):
+    report = rmsproof.check(library, dtype="float32", dialect=dialect, cases=SHORT)
+    assert {result.family for result in report.failures} == failing, report
+    assert ("accumulator-cancels" in findings(report)) == bool(failing)
+    assert paths(report) == code_paths
+
+
+@pytest.mark.parametrize(
+    ("library", "dialect", "found"),
+    [
+        ("optax", "optax", set()),
+        ("keras", "keras", set()),
+        ("tensorflow", "tensorflow", set()),
+        ("tensorflow", "tf1", {"narrow-settings"}),
+        ("mlx", "mlx", {"narrow-settings"}),
+        ("paddle", "paddle", {"narrow-settings"}),
+        ("onnx", "onnx", {"narrow-settings"}),
+    ],
+)
+def test_who_keeps_float64(library, dialect, found):
+    cases = ("mixed", "everyday", "schedule/zigzag")
+    report = rmsproof.check(library, "adagrad", "float64", dialect, cases=cases)
+    assert (report.passed, findings(report)) == (not found, found)
+
+
+def test_global_precision_is_restored():
+    target = open_target("keras", Options())
+    target.run(easy_job("adagrad", "float64", 2))
+    keras, jax = sys.modules["keras"], sys.modules["jax"]
+    assert (keras.config.floatx(), keras.config.x64_mode()) == ("float32", "off")
+    assert jax.numpy.zeros(1).dtype == "float32"
+
+
+@pytest.mark.parametrize("backend", ["tensorflow", "torch"])
+def test_keras_on_its_other_backends(backend, monkeypatch):
+    monkeypatch.setenv("KERAS_BACKEND", backend)
+    cases = [f"--case={case}" for case in ("mixed", "combined", "resume", "absent", "shapes")]
+    command = [sys.executable, "-m", "rmsproof", "check", "keras", "--dialect=keras", *cases]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert backend in done.stdout
