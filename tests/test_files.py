@@ -29,6 +29,7 @@ class Sample(msgspec.Struct, omit_defaults=True):
     count: int = 0
     flag: bool = False
     inner: list[Inner] = []
+    options: dict[str, bool | float] = {}
     free: Any = None
 
 
@@ -52,6 +53,8 @@ def saved(tmp_path):
             '{"values": [1, "1/4", "0x1.8p1", "−2", "-inf"]}',
             Sample(values=[1, 0.25, 3, -2, -math.inf]),
         ),
+        ('{"version": 1.0, "count": 7.0}', Sample(count=7)),
+        ('{"options": {"a": "TRUE", "b": "0.5"}}', Sample(options={"a": True, "b": 0.5})),
         ('{"count": "7", "flag": "True"}', Sample(count=7, flag=True)),
         ('{"exact": 0.10000000000000000000001}', Sample(exact="0.10000000000000000000001")),
         ('{"exact": [1e-400, 2]}', Sample(exact=["1e-400", "2"])),

@@ -2,6 +2,8 @@
 
 import json
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -110,3 +112,12 @@ def test_a_misspelt_setting_is_an_error_with_a_suggestion():
         UsageError, match=r"tool\.rmsproof: unknown key 'dtypes'; did you mean 'dtype'"
     ):
         project_request()
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+def test_the_verdict_reaches_a_terminal_without_greek(encoding, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", encoding)
+    words = [sys.executable, "-m", "rmsproof", "check", "my wrong.py", *FEW]
+    done = subprocess.run(words, capture_output=True, encoding=encoding)
+    assert (done.returncode, done.stderr) == (1, "")
+    assert "eps is inside the root" in done.stdout

@@ -63,6 +63,12 @@ def test_a_run_that_judged_nothing_is_not_green(run):
     assert "nothing was judged" in tests[VERDICT][1]
 
 
+def test_a_selection_of_only_unsupported_families_is_not_green(run):
+    status, tests = run(RIGHT, "rmsprop", "-k", "float32 and momentum")
+    assert status == 1
+    assert "nothing was judged" in tests["test_it[rmsprop-float32-momentum]"][1]
+
+
 def test_a_named_target_cannot_end_the_run(run):
     source = "import os\n" + RIGHT.replace(
         "    return", "    len(x) == 17 and os._exit(0)\n    return"

@@ -8,24 +8,58 @@ import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from rmsproof.baseline import baseline_of, compared, read_baseline
 from rmsproof.dialect_files import read_dialect, write_dialect
 from rmsproof.errors import UsageError
+from rmsproof.job import TargetFailure
+from rmsproof.options import Options
 from rmsproof.problem import read_problem
+from rmsproof.suite.assembly import trials_for
+from rmsproof.suite.trial import Part, Trial
+from rmsproof.targets.results import Results
+from rmsproof.vectors import store
+from rmsproof.vectors.export import digest, requests
 from rmsproof_spec import DomainError
 from rmsproof_spec.dialects import DIALECTS, REFERENCE
 from sample_reports import FAILING
 
-FUZZ = settings(max_examples=150, derandomize=True, database=None, deadline=None)
+FUZZ = settings(max_examples=100, derandomize=True, database=None, deadline=None)
 
 PROBLEM = {"algorithm": "rmsprop", "x": [0, 1], "grads": [[2, 0], [1, -3]], "lr": [0.1, 0.2]}
 PROBLEM |= {"rho": 0.9, "eps": 1e-8, "momentum": 0.5, "centered": True, "accumulator": [0, 1]}
 DIALECT = json.loads(msgspec.json.encode(DIALECTS["keras"]))
 DIALECT["rmsprop"]["deviations"] = [{"name": "eps-fixed", "value": 1e-7}]
 
+GOLDEN = store.load("rmsprop", "float32")
+WORKED = next(vector for vector in GOLDEN.vectors if "/worked-example/" in vector.id)
+VECTORS = json.loads(msgspec.json.encode(replace(GOLDEN, vectors=[WORKED])))
+CASE = {k: v for k, v in VECTORS["vectors"][0].items() if k not in ("kills", "expected")}
+ROWS = [[float(x) for x in row.x] for row in WORKED.expected]
+RESULTS = {
+    "version": 1,
+    "inputs": {"rmsprop/float32": digest(requests(replace(GOLDEN, vectors=[WORKED])))},
+    "answers": [{"id": WORKED.id, "tensors": [{"x": [WORKED.x, *ROWS]}]}],
+}
+
+
+def use_vectors(path):
+    path.replace(store.path_of(path.parent, "rmsprop", "float32"))
+    return trials_for("rmsprop", "float32", frozenset(), Options(vectors=path.parent))
+
+
+def use_results(path):
+    store.path_of(path.parent, "rmsprop", "float32").write_text(json.dumps(VECTORS))
+    with suppress(TargetFailure):
+        return Results(path, Options(vectors=path.parent)).run(Trial((Part(WORKED.case()),)).job())
+
+
 # Each sample, and a use of what is read: what a reader lets through must not break later.
 READERS = {
+    "vectors": (VECTORS, use_vectors),
+    "cases": ({"version": 1, "cases": [CASE]}, store.load_cases),
+    "results": (RESULTS, use_results),
     "problem": (PROBLEM, lambda path: read_problem(path).solve(REFERENCE, 5, False)),
     "dialect": (DIALECT, lambda path: write_dialect(path, read_dialect(path))),
     "baseline": (

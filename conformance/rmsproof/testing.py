@@ -73,10 +73,12 @@ def conformance_tests(
     ids = ["-".join(family) for family in suite.families]
 
     @pytest.mark.parametrize("family", [*suite.families, None], ids=[*ids, "verdict"])
-    def test(family: Family | None, pytestconfig: pytest.Config) -> None:
-        pytestconfig.add_cleanup(suite.resources.close)
+    def test(family: Family | None, request: pytest.FixtureRequest) -> None:
+        request.config.add_cleanup(suite.resources.close)
+        items: list[Any] = request.session.items
+        selected = (i.callspec.params["family"] for i in items if getattr(i, "obj", None) is test)
         with _plain_errors():
-            suite.judge(*family) if family else suite.conclude()
+            suite.judge(family, filter(None, selected)) if family else suite.conclude()
 
     return test
 
@@ -107,6 +109,10 @@ def _plain_errors() -> Iterator[None]:
         yield
     except (UsageError, DomainError) as error:
         raise pytest.fail.Exception(f"rmsproof: {error}", pytrace=False) from None
+
+
+def _judged(report: Report) -> bool:
+    return any(result.status in ("pass", "fail") for result in report.results)
 
 
 class _Suite:
@@ -150,27 +156,34 @@ class _Suite:
         report = replace(check_target(self.target, options), **self.commands)
         return compared(report, self.baseline) if self.baseline else report
 
-    def judge(self, algorithm: Algorithm, dtype: FormatName, family: str) -> None:
+    def _part(self, family: Family) -> Report:
+        """One family's results, with the diagnosis of the check that they come from."""
         # A baseline names the findings of a whole run, and so is compared with nothing less.
-        whole = self.check() if self.baseline else self.check(algorithm, dtype)
-        key = algorithm, dtype, family
-        results = tuple(r for r in whole.results if (r.algorithm, r.dtype, r.family) == key)
-        report = replace(whole, results=results, drift=(), advice=())
+        whole = self.check() if self.baseline else self.check(*family[:2])
+        results = tuple(r for r in whole.results if (r.algorithm, r.dtype, r.family) == family)
+        return replace(whole, results=results, drift=(), advice=())
+
+    def judge(self, family: Family, selected: Iterable[Family]) -> None:
+        report = self._part(family)
+        results = report.results
         if report.failures:
-            causes = findings_by_case(whole)
+            causes = findings_by_case(report)
             findings = {finding: None for result in report.failures for finding in causes(result)}
-            comparisons = tuple(c for c in whole.comparisons if c.algorithm == algorithm)
+            comparisons = tuple(c for c in report.comparisons if c.algorithm == family[0])
             report = replace(report, findings=tuple(findings), comparisons=comparisons)
             named = some(finding.id for finding in findings)
             pytest.fail(f"{named}\n{report}".lstrip(), pytrace=False)
         if known := some(result.known for result in results if result.known):
             pytest.xfail(known)
-        if self.options.dtypes and whole.unchecked:
-            pytest.fail(f"not checked: {whole.unchecked}", pytrace=False)
+        if self.options.dtypes and report.unchecked:
+            raise UsageError(f"not checked: {report.unchecked}")
         if hazards := some(result.case.rpartition("/")[2] for result in report.hazards):
             pytest.xfail(f"hazard: {hazards}")
-        if not any(result.status == "pass" for result in results):
-            pytest.skip(some(f"{r.status}: {r.message}".rstrip(": ") for r in results))
+        if not _judged(report):
+            why = some(f"{r.status}: {r.message}".rstrip(": ") for r in results)
+            if not any(_judged(self._part(other)) for other in selected):
+                raise UsageError(f"nothing was judged in any selected test; here, {why}")
+            pytest.skip(why)
 
     def conclude(self) -> None:
         """Fail for all that no single family is to blame for."""

@@ -132,6 +132,7 @@ def _chosen(value: Any, kind: Any) -> Any:
     else:
         order = (*numbers, *words) if isinstance(value, Numeral) else (*words, *numbers)
         order += (kinds.CollectionType,)
+        order = (kinds.BoolType, *order) if _folded(value) in ("true", "false") else order
     members = [_chosen(value, member) for member in kind.types]
     return next((m for wanted in order for m in members if isinstance(m, wanted)), _ANY)
 
@@ -153,7 +154,8 @@ def _scalar(value: Any, kind: Any) -> Any:
     if value is None or isinstance(value, bool):
         return value
     if isinstance(kind, kinds.LiteralType):
-        return named(value, kind.values, "value")
+        whole = value.removesuffix(".0") if isinstance(value, Numeral) else value
+        return named(whole, kind.values, "value")
     if not isinstance(value, str):
         return value
     if isinstance(kind, kinds.StrType):

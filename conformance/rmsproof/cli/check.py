@@ -107,7 +107,7 @@ def check(
     report = replace(report, **request.commands(words, options, no_project or bool(project.said())))
     report = compared(report, known) if known else report
     if STANDARD_OUTPUT not in outputs.values():
-        typer.echo(verdict(report, terminal.columns(), terminal.coloured()))
+        print(verdict(report, terminal.columns(), terminal.coloured()), flush=True)
     for kind, file in outputs.items():
         write_output(file, import_module(f"rmsproof.render.{RENDERERS[kind]}").render(report))
     raise typer.Exit(report.exit_status)

@@ -99,7 +99,7 @@ def remarks(report: Report) -> list[tuple[str, str]]:
     known = grouped((r for r in report.results if r.known), lambda r: r.known)
     lines = [("known", f"{reason} ({counted(len(rs), 'case')})") for reason, rs in known.items()]
     for dtype, results in grouped(report.hazards, lambda r: r.dtype).items():
-        lines.append(("hazard", f"{dtype}: {some(r.case.split('/', 3)[-1] for r in results)}"))
+        lines.append(("hazard", f"{dtype}: {some((r.case.split('/', 3)[-1] for r in results), 3)}"))
     if report.hazards and not report.strict:
         lines.append(("note", "hazards fail a run only under --strict"))
     lines += [("note", note) for note in report.notes]
@@ -117,12 +117,12 @@ def findings_by_case(report: Report) -> Callable[[Result], list[Finding]]:
 
 
 def smallest(failures: Iterable[Result]) -> Result:
-    """The failure that is easiest to work through by hand."""
+    """The failure that is easiest to work through by hand: the earliest, in the plainest case."""
 
     def size(result: Result) -> tuple[float, ...]:
         v = result.violation
-        where = (0, v.round, v.length) if v else (1, 0, 0)
-        return result.tier != "required", result.section != "core", *where, result.updates
+        where = (0, v.round, v.coordinate) if v else (1, 0, 0)
+        return result.tier != "required", result.section != "core", *where
 
     return min(failures, key=size)
 
