@@ -47,13 +47,13 @@ class Child:
         self._selector.register(process.stdout, selectors.EVENT_READ, self._unread)
         self._selector.register(process.stderr, selectors.EVENT_READ, self._stderr)
         os.set_blocking(self._stdin.fileno(), False)
-        self._seconds = self._deadline = 0.0
+        self._seconds = self._waited = 0.0
 
     def send(self, request: bytes, seconds: float) -> None:
         """Start the clock. What the pipe cannot take now is written while the reply is awaited."""
         if self._unsent:
             raise TargetFailure("bad-answer", "answered before it had read the whole request")
-        self._seconds, self._deadline = seconds, time.monotonic() + seconds
+        self._seconds, self._waited = seconds, 0.0
         self._unsent = memoryview(request)
         self._selector.register(self._stdin, selectors.EVENT_WRITE)
         self._write()
@@ -107,8 +107,11 @@ class Child:
         known = len(self._unread)
         while True:
             status = self._process.poll()  # before the read, which then sees all that it wrote
+            began = time.monotonic()
             self._transfer(POLL if status is None else 0)
-            if time.monotonic() > self._deadline and status is None:
+            # A much longer gap means that the harness was suspended, which is not the child's fault.
+            self._waited += min(time.monotonic() - began, 4 * POLL)
+            if self._waited > self._seconds and status is None:
                 unfinished = f", after writing {excerpt(self._unread)}" if self._unread else ""
                 raise TargetFailure("hang", f"gave no answer in {self._seconds:.3g} s{unfinished}")
             if len(self._unread) > known:

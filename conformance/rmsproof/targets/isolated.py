@@ -16,7 +16,7 @@ import numpy as np
 from msgspec import Struct
 
 from rmsproof_spec import DomainError
-from rmsproof_spec.formats import Array
+from rmsproof_spec.formats import FORMATS, Array
 
 from ..errors import UsageError
 from ..job import Description, Job, Target, TargetFailure, Trace, Unsupported
@@ -53,6 +53,7 @@ class Outcome(Struct, omit_defaults=True):
 
 class Isolated(Supervised):
     def __init__(self, target: str, options: Options) -> None:
+        self._options = options
         self._opening = pickle.dumps((sys.path, target, options))
         super().__init__(target, f"exec {shlex.quote(sys.executable)} {WORKER}", options.timeout)
 
@@ -61,6 +62,7 @@ class Isolated(Supervised):
         description, refusal = _receive(child, tuple[Description | None, str])
         if description is None:
             raise UsageError(refusal)
+        _load_formats(description, self._options)
         return description
 
     def ask(self, child: Child, job: Job, seconds: float) -> Reply:
@@ -71,6 +73,13 @@ class Isolated(Supervised):
         if outcome.failure:
             return TargetFailure(*outcome.failure)
         return [Trace(x.array(), r.array() if r else None) for x, r in outcome.traces]
+
+
+def _load_formats(description: Description, options: Options) -> None:
+    """bfloat16 is slow to import, so both processes do that at the same time, and not in turn."""
+    for offer in description.offers.values():
+        for name in options.dtypes or offer.dtypes:
+            _ = FORMATS[name].dtype
 
 
 def _receive(child: Child, schema: type[T]) -> T:
@@ -112,6 +121,7 @@ def _converse(requests: BinaryIO, replies: BinaryIO) -> None:
         return reply((None, str(error)))
     with target:
         reply((target.description, ""))
+        _load_formats(target.description, options)
         while True:
             try:
                 job = pickle.load(requests)
