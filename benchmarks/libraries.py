@@ -68,14 +68,16 @@ library refuses are left out.
 
 ## Why a library fails in its own dialect
 
-| library | cause |
-| --- | --- |
-| tensorflow, tf1, timm | The dense RMSProp update is `r += (1−ρ)(g² − r)`, which cancels for small ρ. With ρ = 0, η = 1 and g = 100 and then 0.01, the second float32 step is 100, not 1. TensorFlow's sparse and XLA kernels pass these cases. |
-| tf1 | The optimizers convert η, ρ and ε to float32 tensors (`_prepare`), whatever the variable's format. With sparse gradients, RMSProp does not decay the rows that a round skips. |
-| tfjs | Centred RMSProp subtracts ε under the root, so g = 0 gives NaN. State is found by a gradient's position in the call, not by its variable. |
-| mlx | A Python learning rate becomes a float32 array, which float64 shows. |
-| paddle | ρ and ε reach the kernels as float32, which float64 shows. |
-| onnx | The attributes, ε among them, are float32, which float64 shows. |
+- **tensorflow, tf1, timm.** The dense RMSProp update is `r += (1−ρ)(g² − r)`, which cancels for small ρ.
+  With ρ = 0, η = 1 and g = 100 and then 0.01, the second float32 step is 100, not 1. TensorFlow's
+  sparse and XLA kernels pass these cases.
+- **tf1.** The optimizers convert η, ρ and ε to float32 tensors (`_prepare`), whatever the variable's
+  format. With sparse gradients, RMSProp does not decay the rows that a round skips.
+- **tfjs.** Centred RMSProp subtracts ε under the root, so g = 0 gives NaN. State is found by a
+  gradient's position in the call, not by its variable.
+- **mlx.** A Python learning rate becomes a float32 array, which float64 shows.
+- **paddle.** ρ and ε reach the kernels as float32, which float64 shows.
+- **onnx.** The attributes, ε among them, are float32, which float64 shows.
 
 ## Time
 
