@@ -49,7 +49,9 @@ class Convention(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def defines(self, settings: Settings) -> bool:
         """Whether every extension that these settings use has a meaning here."""
-        if self.epsilon == "absent" and settings.start == 0:  # nothing would keep the divisor from 0
+        if (
+            self.epsilon == "absent" and settings.start == 0
+        ):  # nothing would keep the divisor from 0
             return False
         return all(getattr(self, option, True) for option in settings.options() - {"start"})
 

@@ -4,7 +4,6 @@ import math
 from functools import singledispatch
 from typing import Any, Literal, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from msgspec import Struct
 from numpy.typing import ArrayLike, NDArray
@@ -39,7 +38,9 @@ class Format(Struct, frozen=True):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(ml_dtypes.bfloat16 if self.name == "bfloat16" else self.name)
+        if self.name == "bfloat16":
+            import ml_dtypes  # noqa: F401 (teaches NumPy the name, and is slow to import)
+        return np.dtype(self.name)
 
     def unbounded(self) -> "Format":
         """The same precision, with neither underflow nor overflow."""

@@ -97,11 +97,11 @@ class Interval:
         """All v·(1 + δ) with |δ| ≤ relative < 1."""
         return self._spread(relative + 2 * self.ends.epsilon)
 
-    def padded(self, absolute: End) -> "Interval":
-        """All v + δ with |δ| ≤ absolute. Rounding never changes a sign, so neither does this."""
-        lo = self.lo - absolute
+    def padded(self, below: End, above: End | None = None) -> "Interval":
+        """Wider by these amounts. Rounding never changes a sign, so neither does this."""
+        lo = self.lo - below
         lo = self.ends.maximum(lo, 0) if self.nonnegative else lo
-        return self._like(lo, self.hi + absolute)._outward()
+        return self._like(lo, self.hi + (below if above is None else above))._outward()
 
     def sqrt(self) -> "Interval":
         """The roots of the part that is not negative."""

@@ -98,9 +98,11 @@ class Rounding(Arithmetic):
 
     def add(self, p: Interval, held: Interval) -> Interval:
         # `held` is itself a candidate for the nearest float, so the error is also at most |p|.
-        exact = p + held
-        error = self.ends.minimum(exact.magnitude * self.model.step.u, p.magnitude)
-        return self._allow_underflow(exact.padded(error))
+        # Both bounds on the result rise with p and with `held`, so each end answers for itself.
+        exact, u = p + held, self.model.step.u
+        ends = ((exact.lo, p.lo), (exact.hi, p.hi))
+        errors = (self.ends.minimum(abs(total) * u, abs(part)) for total, part in ends)
+        return self._allow_underflow(exact.padded(*errors))
 
     def rounded(self, v: Interval) -> Interval:
         return self._allow_underflow(v.scaled(self.model.step.u))

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rmsproof_spec.arithmetic import Floating
-from rmsproof_spec.band import Band, Run, band, judge, rounds
+from rmsproof_spec.band import JUDGED_WITHIN, Band, Run, band, judge, rounds
 from rmsproof_spec.deviations import Formula
 from rmsproof_spec.formats import Array, Format
 from rmsproof_spec.rounding import Model
@@ -58,14 +58,16 @@ class Batch(Struct, frozen=True):
         """Where the formula does not account for what was seen, (T, n)."""
         if len(self.valid) > MEDIUM and not self._quick_misfits(formula).any():
             return np.zeros_like(self.valid)
-        rule, model = formula.rule, Model.native(self.fmt)
+        rule = formula.rule
+        model = Model.native(self.fmt).under(rule)
         bounds = band(rule, model, self.run)
-        verdict = judge(bounds, self.run.x, model.under(rule).parameters)
+        verdict = judge(bounds, self.run.x, model.parameters)
         with np.errstate(all="ignore"):
             # A void band admits anything. It explains only what an overflow or a 0/0 gives, or else
             # the value that the formula predicts.
             seen, predicted = self.steps, bounds.step
-            close = abs(seen - predicted) <= abs(seen) / 16 + verdict.slack
+            rounding = np.fmax(4 * self.reach, min(32 * model.state.u, JUDGED_WITHIN))
+            close = abs(seen - predicted) <= rounding * abs(seen) + verdict.slack
             broken = (seen == 0) | np.isinf(seen) | (np.isnan(seen) & ~np.isinf(predicted))
             unchecked = np.isinf(bounds.step_hi) & np.isfinite(self.run.x[:-1]) & ~(close | broken)
         return np.asarray((verdict.wrong | unchecked) & self.valid)

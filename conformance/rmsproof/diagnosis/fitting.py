@@ -44,6 +44,10 @@ class Fitter:
     def loss(self, formula: Formula) -> float:
         return float(self._loss(self.residuals(formula)))
 
+    def is_close(self, formula: Formula) -> bool:
+        """Whether most steps are within sight of rounding, so that its band is worth computing."""
+        return 2 * int((abs(self.residuals(formula)) > 100 * self.noise).sum()) <= len(self.seen)
+
     def _loss(self, residuals: Array) -> Array:
         """Logarithmic, so that a formula gains by each step that it gets right, whatever the rest."""
         rough, exact = (

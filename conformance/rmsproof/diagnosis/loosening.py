@@ -9,20 +9,26 @@ from rmsproof_spec.formats import FORMAT_WITH_BITS
 
 from .evidence import Batch
 
+WIDESPREAD = 0.05  # of the coordinates
+
 
 def loosenings(formula: Formula, sample: Batch) -> Iterator[Formula]:
     """The formula with ever looser rounding, as far as the errors seen bear it out."""
     loose = [d for d in CATALOGUE.values() if d.loosens and formula.algorithm in d.algorithms]
     taken = {change.deviation.part for change in formula.changes}
+    if not (np.isnan(sample.steps) & sample.valid).any():
+        taken.add(CATALOGUE["nan-at-zero"].part)
     unsound = [Change(d.name) for d in loose if not d.constant and d.part not in taken]
+    # A narrow part widens the band far enough to hide any small fault, so that its fit alone proves
+    # little. Rounded settings must spoil many steps; the other parts, spoil them as rounding does.
+    strict = formula.without(*(c for c in formula.changes if c.deviation.part == "precision"))
+    widespread = sample.misfits(strict).any(axis=0).mean() > WIDESPREAD
     scatter = _scatter(formula, sample)
     narrow = [
         Change(d.name, bits)
-        for bits in FORMAT_WITH_BITS
         for d in loose
-        if d.constant and bits < sample.fmt.precision
-        # Rounded settings widen the band only where they are inexact, so its fit is evidence enough.
-        # Any other narrow part widens it everywhere, and would hide every small fault.
+        for bits in FORMAT_WITH_BITS
+        if d.constant and bits < sample.fmt.precision and widespread
         if d.name == "narrow-settings" or scatter >= 2.0**-bits / 16
     ]
     for precision in ([], *([change] for change in narrow)):

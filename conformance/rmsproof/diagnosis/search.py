@@ -1,5 +1,6 @@
 """The search for the simplest formula that reproduces what was seen, within its own band."""
 
+import math
 from collections.abc import Iterable
 from heapq import heappop, heappush
 from itertools import count
@@ -19,7 +20,7 @@ EXPANSIONS = 10  # formulas whose neighbours are all tried, before giving up
 SAMPLE = 150  # columns
 SHORTEST_SAMPLE, LONGEST_SAMPLE = 4, 16  # rounds
 FOLLOWED = 6  # neighbours of each formula that are refitted, tested and queued
-THRIFT = 1.05  # the factor by which a formula with one more change must be better
+DETOUR = 0.05  # what each better sibling costs a formula in the queue, even if it is barely better
 GAIN = 0.98  # a neighbour must cut the loss to this share, to be worth following
 
 
@@ -42,6 +43,7 @@ class Search:
         among: Iterable[str] = CATALOGUE,
     ) -> None:
         self.expected, self.evidence, self.most, self.budget = expected, evidence, most, expansions
+        self.samples: dict[object, Batch] = {}  # by kind
         plain = RULES[expected.algorithm]
         self.candidates = [
             d
@@ -53,7 +55,6 @@ class Search:
         if all(np.isnan(batch.steps).all() for batch in self.evidence[:1]):
             return None if self.evidence else start  # NaN throughout could come from anything
         formula: Formula | None = start
-        samples: dict[object, Batch] = {}
         for _ in range(2 * MOST_CHANGES):
             if formula is None:
                 break
@@ -61,14 +62,14 @@ class Search:
             if refutation is None:
                 return self._pruned(formula)
             batch, wrong = refutation
-            earlier = samples.get(batch.kind)
+            earlier = self.samples.get(batch.kind)
             if earlier is None:
                 shortest = next(b for b in self.evidence if b.kind == batch.kind)
                 earlier = shortest.select(
                     _evenly(np.arange(shortest.valid.shape[1]), SAMPLE), SHORTEST_SAMPLE
                 )
-            samples[batch.kind] = sample = joined([earlier, _counterexamples(batch, wrong)])
-            formula = self._fit(formula, sample) or self._loosened(formula, sample, batch)
+            self.samples[batch.kind] = sample = joined([earlier, _counterexamples(batch, wrong)])
+            formula = self._fit(formula, sample)
         return None
 
     def _refutation(self, formula: Formula) -> tuple[Batch, Array] | None:
@@ -84,15 +85,9 @@ class Search:
                 formula = simpler if self._refutation(simpler) is None else formula
         return formula
 
-    def _loosened(self, formula: Formula, sample: Batch, batch: Batch) -> Formula | None:
-        """For errors that only rounds past the sample's show."""
-        if sample.misfits(formula).any():
-            return None
-        return next((f for f in loosenings(formula, sample) if not batch.misfits(f).any()), None)
-
     def _fit(self, start: Formula, sample: Batch) -> Formula | None:
-        """Best first, through formulas that differ by one change."""
-        if not sample.misfits(start).any():
+        """Follow the best change each time; then the paths that passed it over at least cost."""
+        if self._fits_samples(start):  # only rounds past the sample's refute it
             return None
         fitter, order = Fitter(sample, self.expected), count()
         options = sample.run.settings.options()
@@ -100,22 +95,23 @@ class Search:
         fitted = fitter.refined(start)
         if found := self._fitting([fitted], fitter):
             return found
-        queue, queued = [(fitter.loss(fitted), next(order), fitted)], {_names(start)}
+        queue, queued = [(0.0, next(order), 1, fitted)], {_names(start)}
         while queue and self.budget > 0:
             self.budget -= not options  # an extension has few moves, and they cost next to nothing
-            _, _, formula = heappop(queue)
+            regret, _, depth, formula = heappop(queue)
             loss = fitter.loss(formula)
             neighbours = self._neighbours(formula, moves, fitter)
             if found := self._fitting([f for _, f in neighbours], fitter):
                 return found
             if not neighbours or neighbours[0][0] > 0.9 * loss:  # the mathematics may be settled
-                loose = (f for f in loosenings(formula, sample) if not sample.misfits(f).any())
+                loose = (f for f in loosenings(formula, sample) if self._fits_samples(f))
                 if found := next(loose, None):
                     return fitter.snapped(found)
-            for new_loss, new in neighbours:
+            for rank, (new_loss, new) in enumerate(neighbours):
                 if new_loss < GAIN * loss and _names(new) not in queued:
                     queued.add(_names(new))
-                    heappush(queue, (new_loss * THRIFT ** self._size(new), next(order), new))
+                    more = depth * math.log((new_loss + 1) / (neighbours[0][0] + 1) + DETOUR * rank)
+                    heappush(queue, (regret + more, next(order), depth + 1, new))
         return None
 
     def _neighbours(
@@ -134,13 +130,11 @@ class Search:
 
     def _fitting(self, formulas: list[Formula], fitter: Fitter) -> Formula | None:
         """The simplest of these that the sample bears out, unless another cause does as well."""
-        sample, fits = fitter.sample, []
+        fits = []
         for formula in formulas:
-            if np.median(abs(fitter.residuals(formula)) / fitter.noise) < 100 or not len(
-                fitter.seen
-            ):
+            if fitter.is_close(formula):
                 forms = dict.fromkeys((fitter.snapped(formula), formula))
-                fits += [f for f in forms if not sample.misfits(f).any()][:1]
+                fits += [f for f in forms if self._fits_samples(f)][:1]
         simplest = min(map(self._complexity, fits), default=None)
         fits = [f for f in fits if self._complexity(f) == simplest]
         if (
@@ -153,6 +147,9 @@ class Search:
         least = min(map(fitter.loss, fits), default=0)
         equals = (f for f in fits if fitter.loss(f) <= 2 * least + 1)
         return min(equals, key=lambda f: sum(map(list(CATALOGUE).index, _names(f))), default=None)
+
+    def _fits_samples(self, formula: Formula) -> bool:
+        return not any(sample.misfits(formula).any() for sample in self.samples.values())
 
     def _size(self, formula: Formula) -> int:
         changes = differences(self.expected, formula)

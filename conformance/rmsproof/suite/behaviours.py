@@ -11,7 +11,7 @@ from rmsproof_spec.dialects import Convention
 from rmsproof_spec.formats import Format
 from rmsproof_spec.rules import OPTIONS, Algorithm
 
-from ..case import Case
+from ..case import Case, Tier
 from ..job import Sparse
 from .drafting import Bench, Draft
 from .extensions import USUAL
@@ -122,5 +122,6 @@ def _with_defaults(b: Bench, defaults: dict[str, Any]) -> Trial:
     eps = declared.get("eps", b.eps)
     histories = [b.near(size, 3) for size in (eps, 8 * eps, math.sqrt(eps), 1, 4)]
     draft = Draft("no-arguments", histories, **declared)
-    case = b.inputs(draft, "A default that differs from the dialect's.").case()
+    tier: Tier = "required" if eps >= b.fmt.tiny else "hazard"
+    case = b.inputs(draft, "A default that differs from the dialect's.", tier).case()
     return _trial(Part(case), features="defaults", defaulted=frozenset(declared))

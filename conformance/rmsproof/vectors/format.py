@@ -7,7 +7,7 @@ from msgspec import Meta, Struct, json
 
 from rmsproof_spec import DomainError, domain
 from rmsproof_spec.formats import FORMATS, Array, FormatName
-from rmsproof_spec.rules import Algorithm, Settings
+from rmsproof_spec.rules import OPTIONS, Algorithm, Settings
 
 from ..case import Case, Tier
 
@@ -50,6 +50,8 @@ class Inputs(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
         if len(parts) != 4 or parts[1] not in FORMATS:
             raise DomainError("id: expected algorithm/format/family/name")
         algorithm, fmt = domain.algorithm_named(parts[0]), FORMATS[parts[1]]
+        if unknown := set(self.options) - set(OPTIONS[algorithm]):
+            raise DomainError(f"options: {algorithm} has no extension {min(unknown)!r}")
         given: dict[str, Any] = {"rho": self.rho, "eps": self.eps, **self.options}
         domain.exact_settings(algorithm, given, analytic=False)
         for rate in set(self.lr):

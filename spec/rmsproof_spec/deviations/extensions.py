@@ -9,12 +9,13 @@ from ..rules import (
     Round,
     coupled_decay,
     decoupled_decay,
+    descent_gradient,
     lr_inside_buffer,
     lr_outside_buffer,
     scaled_gradient,
     unchanged,
 )
-from .deviation import Deviation, Edit, around, both, reads, stages
+from .deviation import Deviation, Edit, around, reads, stages
 
 
 def nesterov(
@@ -117,10 +118,7 @@ DEVIATIONS = (
         "weight_decay",
         "decay-in-accumulator-only",
         "weight decay enters the accumulator, but not the numerator",
-        both(
-            stages(couple=unchanged),
-            around("accumulate", lambda old, k, a, at, g: old(a, at, coupled_decay(a, at, g))),
-        ),
+        stages(numerator=lambda a, at, g: descent_gradient(a, at)),
     ),
     _of(
         "weight_decay",

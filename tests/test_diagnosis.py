@@ -1,0 +1,146 @@
+import numpy as np
+import pytest
+from planted import FAULTS, planted
+
+import rmsproof
+from miniatures import (
+    bfloat16_state,
+    float32_settings,
+    in_float32,
+    lerp,
+    nan_at_zero,
+    only_at,
+    rmsprop_with,
+    scaled,
+    with_options,
+)
+from rmsproof_spec.deviations import CATALOGUE
+
+
+def findings(target, algorithm="rmsprop", dtype="float32", **keywords):
+    report = rmsproof.check(target, algorithm, dtype, **keywords)
+    assert not report.passed
+    assert {r.case for r in report.failures} == {c for f in report.findings for c in f.cases}
+    return {finding.id: finding.value for finding in report.findings}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_each_known_fault_is_failed_and_named(name):
+    _, algorithms, draw = FAULTS[name]
+    value = draw and draw(np.random.default_rng(0))
+    found = findings(planted(algorithms[0], {name: value}), algorithms[0])
+    assert found == {CATALOGUE[name].finding: value and pytest.approx(value, rel=0.01)}
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "faults"),
+    [
+        ("rmsprop", {"eps-inside-root": None, "initial-accumulator": 1, "bias-correction": None}),
+        ("rmsprop", {"rho-fixed": 0.93, "hidden-momentum": 0.4, "gradient-clipped": 5}),
+        ("adagrad", {"lr-inside-accumulator": None, "lr-scaled": 6.5}),
+        (
+            "adagrad",
+            {"eps-floor-inside-root": None, "lr-fixed": 0.07, "magnitude-accumulated": None},
+        ),
+        ("adagrad", {"lr-inside-accumulator": None, "stale-accumulator": None, "lr-scaled": 0.124}),
+    ],
+)
+def test_combinations_are_named_with_their_constants(algorithm, faults):
+    assert findings(planted(algorithm, faults), algorithm, "float64") == faults
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_sixteen_bits_are_enough_to_diagnose_from(dtype):
+    faults = {"eps-inside-root": None, "initial-accumulator": 1}
+    assert findings(planted("rmsprop", faults), dtype=dtype) == faults
+
+
+@pytest.mark.parametrize(
+    ("target", "dtype", "expected"),
+    [
+        (lerp, "float32", {"accumulator-cancels": None}),
+        (nan_at_zero, "float32", {"nan-at-zero": None}),
+        (bfloat16_state, "float32", {"narrow-state": 8}),
+        (float32_settings, "float64", {"narrow-settings": 24}),
+        (in_float32, "float64", {"narrow-parameters": 24}),
+    ],
+)
+def test_poor_rounding_is_told_from_wrong_mathematics(target, dtype, expected):
+    assert findings(target, dtype=dtype) == expected
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        scaled(lambda g, t: 1 + 1e-3 * np.sign(g)),
+        scaled(lambda g, t: 1 + 1e-3 * np.sin(t)),
+        scaled(lambda g, t: 1 + 2e-4 * np.tanh(g)),
+        scaled(lambda g, t: t != 1777),
+        scaled(lambda g, t: np.nan),
+        rmsprop_with(step=lambda lr, g, r, eps, t: lr * g / (r**0.499 + eps)),
+        rmsprop_with(step=lambda lr, g, r, eps, t: np.where(r > 0, lr * g / (np.sqrt(r) + eps), 1)),
+    ],
+)
+def test_an_unknown_fault_is_not_given_a_wrong_cause(target):
+    assert findings(target) == {"unexplained": None}
+
+
+@pytest.mark.parametrize(
+    ("region", "words"),
+    [
+        (lambda i, n: i >= n - n % 8, "the tail after the last whole block of 8"),
+        (lambda i, n: i == n - 1, "the last position"),
+        (lambda i, n: i >= 65536, "the positions past the first 65,536"),
+        (lambda i, n: n > 100_000, "tensors of 131,101 elements or more"),
+    ],
+)
+def test_the_positions_affected_are_named(region, words):
+    report = rmsproof.check(only_at(region), "rmsprop", "float32")
+    assert [f.id for f in report.findings] == ["position-dependent", "step-missing"]
+    assert words in report.findings[0].message
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "momentum-ignored",
+        "momentum-nesterov",
+        "momentum-dampened",
+        "centered-ignored",
+        "weight-decay-ignored",
+        "decay-sign-flipped",
+        "decay-in-numerator-only",
+        "decay-in-accumulator-only",
+        "maximize-ignored",
+        "maximize-negates-decay",
+        "start-ignored",
+    ],
+)
+def test_each_broken_extension_is_named(fault):
+    assert findings(with_options(fault)) == {fault: None}
+
+
+def test_findings_are_relative_to_the_dialect():
+    found = findings(planted("adagrad", {}), "adagrad", dialect="keras")
+    assert found == {"eps-outside-root": None, "initial-accumulator": 0}
+
+
+def test_a_misstored_accumulator_is_told_from_a_wrong_step():
+    def adagrad(x, g, state, lr, eps):
+        total = abs(state) + g * g
+        return x - lr * g / (np.sqrt(total) + eps), -total
+
+    assert findings(adagrad, "adagrad") == {"accumulator-misstored": None}
+
+
+def test_one_case_alone_is_not_given_a_cause_that_others_fit_as_well():
+    wrong = planted("rmsprop", {"lr-scaled": 2, "initial-accumulator": 1})
+    assert findings(wrong, cases="lengths/1") == {"unexplained": None}
+
+
+def test_the_formulas_and_the_matching_dialect_are_shown():
+    wrong = planted("rmsprop", {"eps-inside-root": None, "initial-accumulator": 1})
+    (comparison,) = rmsproof.check(wrong, "rmsprop", "float32").comparisons
+    assert comparison.expected == ("r′ = ρ·r + (1 − ρ)·g², from 0", "x′ = x − η·g / (√r′ + ε)")
+    assert comparison.observed == ("r′ = ρ·r + (1 − ρ)·g², from 1", "x′ = x − η·g / √(r′ + ε)")
+    assert "tf1" in comparison.dialects
