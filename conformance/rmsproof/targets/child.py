@@ -12,7 +12,7 @@ import psutil
 from ..job import TargetFailure
 from ..terminal import printable
 
-CHUNK = 1 << 20
+CHUNK = 1 << 16  # what a pipe holds
 TAIL_BYTES, TAIL_LINES = 800, 8  # of its stderr, in a message
 POLL = 0.05  # seconds between looks at a child whose pipes its own children may be holding open
 GRACE = 1.0  # seconds to exit by itself
