@@ -38,7 +38,9 @@ def prove(
 
     second = None
     if z3 is not False and find_spec("z3"):
-        from rmsproof_spec.proofs.smt import decide as second
+        from rmsproof_spec.proofs.smt import decide
+
+        second = decide
     elif z3:
         raise UsageError(f"--z3 needs z3: {INSTALL_Z3}")
     book = theorems()
@@ -88,21 +90,27 @@ def _summary(verdicts: list["Verdict"], advise: bool) -> Iterator[str]:
 
 
 def _in_full(verdict: "Verdict") -> Iterator[str]:
-    from rmsproof_spec.proofs.printing import sentence, text
+    from rmsproof_spec.proofs.printing import abbreviations, sentence, text
 
     theorem = verdict.theorem
     yield f"{theorem.id}: {theorem.says}"
+    terms = (term for line in verdict.lines for term in line.terms)
+    short = list(abbreviations(*theorem.hypotheses, *theorem.statement, *terms))
+    names = {term: name for term, name, _ in short}
+    if short:
+        yield "\nWrite"
+        yield from (f"  {name} for {definition}" for _, name, definition in short)
     for heading, claims in (("Given", theorem.hypotheses), ("Then", theorem.statement)):
         if claims:
             yield f"\n{heading}"
-            yield from (f"  {text(claim)}" for claim in claims)
+            yield from (f"  {text(claim, names)}" for claim in claims)
     yield "\nProof"
-    yield from ("  " * (line.depth + 1) + sentence(line) for line in verdict.lines)
+    yield from ("  " * (line.depth + 1) + sentence(line, names) for line in verdict.lines)
     if verdict.failure:
         yield f"\nFAILED: {verdict.failure}"
         return
     yield f"\nObligations: {len(verdict.obligations)}, checked by {_status(verdict)}."
-    yield f"False twin, rejected: {text(theorem.twin)}"
+    yield f"False twin, rejected: {text(theorem.twin, names)}"
     if example := _example(verdict):
         yield "Example: " + ", ".join(f"{name} = {value}" for name, value in example.items())
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 
+from sympy import false
+
 from ..rules import RULES, Algorithm, Rule
 from .book import Book
-from .soundness import enclosures, operations, runs
+from .soundness import counting, enclosures, judging, operations, runs
 from .theorems import (
     accumulators,
     constant,
@@ -18,7 +20,7 @@ from .theorems import (
 
 CHAPTERS = (
     *(lemmas, accumulators, steps, constant, multipliers, epsilon, porting, neighbours),
-    *(enclosures, operations, runs),
+    *(counting, enclosures, operations, runs, judging),
 )
 
 
@@ -26,5 +28,10 @@ def theorems(rules: Mapping[Algorithm, Rule] = RULES) -> Book:
     """Every theorem, stated about these rules. Nothing is checked yet."""
     book = Book(rules)
     for chapter in CHAPTERS:
-        chapter.write(book)
+        try:
+            chapter.write(book)
+        except Exception as error:  # an edited rule may not even run on its terms
+            name = chapter.__name__.rpartition(".")[2]
+            says = f"These theorems can be stated about the rules; but: {error!r:.200}"
+            book.add(f"chapter-{name}", says, then=[false], twin=false)
     return book

@@ -1,8 +1,8 @@
 """The trusted algebra: shows that premises without quantifiers imply a goal, over the reals.
 
-It denies the goal, splits into cases, and closes each with a certificate: terms known to be ≥ 0, one of them > 0,
-and nonnegative rational multipliers with which they sum to the zero polynomial. A term is known to
-be ≥ 0 because it is assumed, or by the rule of signs for products, powers and roots. It uses
+It denies the goal, splits into cases, and closes each with a certificate: terms known to be ≥ 0, one
+of them > 0, and positive rational multipliers with which they sum to the zero polynomial. A term is
+known to be ≥ 0 because it is assumed, or by the rule of signs for products, powers and roots. It uses
 (1/d)·d = 1 only where d ≠ 0 is known, and (√v)² = v only where v ≥ 0 is.
 """
 
@@ -96,7 +96,7 @@ class Case:
     def learn(self, p: Polynomial, signs: Signs) -> None:
         for side in (1, -1):
             if -side not in signs and (p or 0 not in signs):
-                self.known[side * p, 0 not in signs] = None
+                self.known[p if side > 0 else -p, 0 not in signs] = None
 
     def atom(self, key: Hashable) -> Polynomial:
         if key not in self.atoms:
@@ -116,7 +116,8 @@ class Case:
         if term.is_Rational:
             return RING(QQ(term.p, term.q))
         if term.is_Add or term.is_Mul:
-            return (sum if term.is_Add else prod)(map(self.polynomial, term.args))
+            members = map(self.polynomial, term.args)
+            return sum(members, RING.zero) if term.is_Add else _product(members)
         if term.is_Symbol or isinstance(term, Node):
             return self.atom(term)
         base, exponent = _power(term)
@@ -126,18 +127,18 @@ class Case:
             return self.polynomial(root) if root.is_Rational else self.atom(("root", p))
         if exponent < 0:
             p = RING(1 / p.LC) if p and p.is_ground else self.atom(("inverse", p))
-        return prod([p] * abs(int(exponent)))
+        return _product([p] * abs(int(exponent)))
 
     def sign(self, term: Term) -> Signs:
         """The signs that a term may have: by its form, and then by linear consequence."""
         if term not in self.signs:
             self.signs[term] = ANY
             signs, p = self.consider(term), self.polynomial(term)
-            for side in (1, -1):
+            for side, signed in ((1, p), (-1, -p)):
                 if side in signs and len(signs) > 1:
-                    if 0 in signs and self.absurd([*self.known, (side * p, False)]):
+                    if 0 in signs and self.absurd([*self.known, (signed, False)]):
                         signs -= {side, 0}
-                    elif self.absurd([*self.known, (side * p, True)]):
+                    elif self.absurd([*self.known, (signed, True)]):
                         signs -= {side}
             self.signs[term] = signs
         return self.signs[term]
@@ -145,7 +146,7 @@ class Case:
     def consider(self, term: Term) -> Signs:
         """Learn the sign of each product, power and root in a term, from those of its factors."""
         if term.is_Rational:
-            return frozenset({int(sympy.sign(term))})
+            return frozenset({(term.p > 0) - (term.p < 0)})
         if term in self.rewrites:
             self.sign(self.rewrites[term])
         if term.is_Add:
@@ -202,15 +203,22 @@ def _power(term: Term) -> tuple[Term, Term]:
 
 def _without_identity(terms: tuple[Polynomial, ...], index: int, kind: str, p: Polynomial) -> Any:
     """Replace (√p)² by p; or multiply every term by the one power of p that clears 1/p."""
-    atom, top = GENERATORS[index], max(m[index] for term in terms for m in term)
+    atom, degrees = GENERATORS[index], [max((m[index] for m in t), default=0) for t in terms]
+    top = max(degrees)
+    if top < (2 if kind == "root" else 1):
+        return terms
     if kind == "root":
-        powers = [prod([p] * (n // 2) + [atom] * (n % 2)) for n in range(top + 1)]
+        powers = [_product([p] * (n // 2) + [atom] * (n % 2)) for n in range(top + 1)]
     else:
-        powers = [prod([p] * (top - n)) for n in range(top + 1)]
+        powers = [_product([p] * (top - n)) for n in range(top + 1)]
     return tuple(
-        sum((term.coeff_wrt(index, n) * power for n, power in enumerate(powers)), RING.zero)
-        for term in terms
+        sum((term.coeff_wrt(index, n) * powers[n] for n in range(degree + 1)), RING.zero)
+        for term, degree in zip(terms, degrees, strict=True)
     )
+
+
+def _product(factors: Iterable[Polynomial]) -> Polynomial:
+    return prod(factors, start=RING.one)
 
 
 def establish(premises: tuple[Claim, ...], goal: Claim, products: tuple[Term, ...]) -> int:

@@ -82,7 +82,7 @@ def check(theorem: Theorem, z3: SecondChecker | None = None) -> Verdict:
     if z3 is None:
         verdict = proved(theorem)
         return replace(
-            verdict, failure=verdict.failure or _vacuous(theorem) or _twin_holds(theorem)
+            verdict, failure=verdict.failure or _example_fails(theorem) or _twin_holds(theorem)
         )
     verdict = check(theorem)
     if verdict.failure:
@@ -95,7 +95,7 @@ def check(theorem: Theorem, z3: SecondChecker | None = None) -> Verdict:
     return replace(verdict, checkers=(*verdict.checkers, "z3"))
 
 
-def _vacuous(theorem: Theorem) -> str | None:
+def _example_fails(theorem: Theorem) -> str | None:
     for hypothesis in theorem.hypotheses:
         claim = put(hypothesis, theorem.example)
         if isinstance(claim, Every) and isinstance(claim.args[1], If):
@@ -103,6 +103,9 @@ def _vacuous(theorem: Theorem) -> str | None:
             claim = claim if free(conclusion) else conclusion
         if follow(derivation((), claim, ())) if quantified(claim) else not value(claim):
             return "its example does not satisfy its hypotheses"
+    for claim in theorem.statement:  # no part of the proof, but a check on the kernel and the terms
+        if not quantified(claim) and not value(put(claim, theorem.example)):
+            return "its statement is false at its example"
     return None
 
 

@@ -131,6 +131,10 @@ class Context:
     def __init__(self, facts: tuple[Claim, ...], products: tuple[Term, ...], depth: int) -> None:
         self.facts, self.products, self.depth = facts, products, depth
 
+    @property
+    def algebraic(self) -> tuple[Claim, ...]:
+        return tuple(fact for fact in self.facts if not quantified(fact))
+
     def nested(self) -> "Context":
         return Context(self.facts, (), self.depth + 1)
 
@@ -170,7 +174,7 @@ class Context:
                 case Specialise():
                     yield from self.specialise(step.variable, step.value, goal)
                 case Take() if isinstance(goal, Some):
-                    yield self.line("Take {} = {}.", goal.args[0], step.value)
+                    yield self.line("Take {} = {}.", goal.args[0], S(step.value))
                     goal = yield from self.introduce(put(goal.args[1], {goal.args[0]: step.value}))
                 case Induction():
                     yield from self.induction(step, goal)
@@ -205,12 +209,16 @@ class Context:
         elif goal not in self.facts:
             if quantified(goal):
                 raise Unproved("a claim with a quantifier was left unproved")
-            facts = tuple(fact for fact in self.facts if not quantified(fact))
-            obligation = Obligation((*facts, *_literal_values(goal, *facts)), goal, self.products)
-            yield self.line(words, goal, needs=obligation)
+            for equation in _literal_values(goal, *self.algebraic):
+                if equation not in self.facts:
+                    self.know(equation)
+                    yield self.line("By definition, {}.", equation)
+            yield self.line(words, goal, needs=Obligation(self.algebraic, goal, self.products))
 
     def require(self, claim: Claim) -> Iterator[Line]:
-        yield from Context(self.facts, self.products, self.depth + 1).show(claim, "(Here {}.)")
+        self.depth += 1
+        yield from self.show(claim, "(Here {}.)")
+        self.depth -= 1
 
     def use(self, theorem: Theorem, values: Mapping[Symbol, Term]) -> Iterator[Line]:
         statement = put(All(*theorem.statement), values)

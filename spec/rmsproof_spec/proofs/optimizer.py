@@ -52,7 +52,10 @@ class Quantity(Recursive):
         optimizer, (t, *inputs) = self.optimizer, self.args
         if self.name == "x":
             return self.previous() - optimizer.quantities["step"](t - 1, *inputs)
-        return optimizer.round(t, tuple(inputs), self.name)
+        try:
+            return optimizer.round(t, tuple(inputs), self.name)
+        except TypeError as error:  # such as a branch on the value of a symbol
+            raise Unproved(f"the rule does not run on symbols: {error}") from None
 
 
 class Optimizer:

@@ -1,6 +1,7 @@
 """Terms and claims as one line of ordinary mathematical text."""
 
 import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import sympy
@@ -9,7 +10,22 @@ from sympy.printing.str import StrPrinter
 
 from .kernel import Line
 from .optimizer import INPUTS, Quantity
-from .terms import All, Claim, Equal, Every, If, Limit, Sequence, Some, Term, free
+from .terms import (
+    All,
+    Claim,
+    Conditional,
+    Equal,
+    Every,
+    If,
+    Limit,
+    Sequence,
+    Some,
+    Term,
+    Where,
+    free,
+)
+
+LONG = 24  # characters
 
 _LETTERS = {"x": "x", "step": "step", "denominator": "D", "mean": "m", "buffer": "b"}
 _RELATIONS = {">=": "≥", "<=": "≤", "!=": "≠", "==": "="}
@@ -17,6 +33,11 @@ _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 class _Printer(StrPrinter):  # type: ignore[misc]
+    names: Mapping[Term, str]
+
+    def _print(self, node: Term, **keywords: Any) -> Any:
+        return self.names.get(node) or super()._print(node, **keywords)
+
     def _index(self, index: Term) -> str:
         text: str = self._print(index).replace(" ", "")
         return text if len(text) == 1 else f"{{{text}}}"
@@ -30,7 +51,12 @@ class _Printer(StrPrinter):  # type: ignore[misc]
             return f"{type(node).__name__.lower()}({self.stringify(node.args, ', ')})"
         optimizer, (t, *inputs) = node.optimizer, node.args
         letter = _LETTERS.get(node.name, "r" if optimizer.algorithm == "rmsprop" else "G")
-        notes = [optimizer.label] if optimizer.label else []
+        notes = ", ".join(filter(None, (optimizer.label, self._print(sympy.Tuple(*inputs)))))
+        return f"{letter}_{self._index(t)}" + (f"[{notes}]" if notes else "")
+
+    def _print_Tuple(self, inputs: Term) -> str:
+        """The inputs of a run, where they are not the general ones."""
+        notes = []
         for name, value in zip(INPUTS, inputs, strict=True):
             if isinstance(value, Sequence):
                 variable, body = value.args
@@ -38,7 +64,7 @@ class _Printer(StrPrinter):  # type: ignore[misc]
                 notes.append(f"{name}{index}={self._print(body)}")
             elif value != name:
                 notes.append(f"{name}={self._print(value)}")
-        return f"{letter}_{self._index(t)}" + (f"[{', '.join(notes)}]" if notes else "")
+        return ", ".join(notes)
 
     def _print_Add(self, node: Term, order: None = None) -> Any:
         """Added terms before subtracted ones, and numbers last among either."""
@@ -95,12 +121,33 @@ class _Printer(StrPrinter):  # type: ignore[misc]
     _print_Quantity = _print_Node  # SymPy has other classes of these two names
 
 
-def text(node: Term) -> str:
-    plain: str = _Printer({"order": "none"}).doprint(node)
+def text(node: Term, names: Mapping[Term, str] = {}) -> str:
+    printer = _Printer({"order": "none"})
+    printer.names = names
+    plain: str = printer.doprint(node)
     plain = re.sub(r"\*\*(\d+)", lambda power: power[1].translate(_SUPERSCRIPTS), plain)
     plain = re.sub(r"sqrt\(([\w.]+)\)", r"√\1", plain)
     return plain.replace("sqrt", "√").replace("**", "^").replace("*", "·").replace("-", "−")
 
 
-def sentence(line: Line) -> str:
-    return line.words.format(*map(text, line.terms))
+def sentence(line: Line, names: Mapping[Term, str] = {}) -> str:
+    return line.words.format(*(text(term, names) for term in line.terms))
+
+
+def abbreviations(*nodes: Term) -> Iterator[tuple[Term, str, str]]:
+    """A name and a definition for each long list of inputs or term with cases, inner ones first."""
+    names: dict[Term, str] = {}
+    seen: set[Term] = set()
+
+    def visit(node: Term) -> Iterator[tuple[Term, str, str]]:
+        seen.add(node)
+        for member in [sympy.Tuple(*node.args[1:])] if isinstance(node, Quantity) else node.args:
+            if member not in seen:
+                yield from visit(member)
+        count = node.is_Add and any(isinstance(-member, Where) for member in node.args)
+        nameable = count or isinstance(node, Conditional | sympy.Or | sympy.Tuple)
+        if nameable and len(long := text(node, names)) > LONG:
+            names[node] = f"A{len(names) + 1}"
+            yield node, names[node], long
+
+    return visit(All(*nodes))

@@ -1,17 +1,20 @@
 """The search for a certificate's multipliers. It is not trusted: `algebra` checks what it finds."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from functools import cache
+from typing import Any, TypeAlias
 
 from sympy import QQ
 
-Vector = Mapping[Hashable, Any]
+Vector: TypeAlias = Any  # a hashable mapping to rationals that are not 0, such as a polynomial
 
 
 def cancelling(vectors: Sequence[Vector], strict: Sequence[bool]) -> dict[int, Any]:
     """Multipliers ≥ 0, not 0 on all strict vectors, with which the vectors sum to 0; or else {}."""
     usable = _cancellable(vectors)
+    if not any(strict[i] for i in usable):
+        return {}
     by_key: dict[Hashable, dict[int, Any]] = defaultdict(dict)
     for i in usable:
         for key, coefficient in vectors[i].items():
@@ -38,13 +41,24 @@ def cancelling(vectors: Sequence[Vector], strict: Sequence[bool]) -> dict[int, A
 
 def _cancellable(vectors: Sequence[Vector]) -> list[int]:
     """Leave out each vector with an entry that no other can cancel."""
-    signs = {i: {(key, c > 0) for key, c in v.items()} for i, v in enumerate(vectors)}
+    signs = [(i, *_entries(vector)) for i, vector in enumerate(vectors)]
     while True:
-        present = set().union(*signs.values())
-        lonely = {(key, sign) for key, sign in present if (key, not sign) not in present}
-        if not lonely:
-            return list(signs)
-        signs = {i: entries for i, entries in signs.items() if lonely.isdisjoint(entries)}
+        above = below = 0
+        for _, positive, negative in signs:
+            above, below = above | positive, below | negative
+        if not (lonely := above ^ below):
+            return [i for i, _, _ in signs]
+        signs = [row for row in signs if not (row[1] | row[2]) & lonely]
+
+
+_BITS: dict[Hashable, int] = defaultdict(lambda: 1 << len(_BITS))
+
+
+@cache
+def _entries(vector: Vector) -> tuple[int, int]:
+    """Where a vector is positive, and where it is negative, as sets of bits."""
+    positive = sum(_BITS[key] for key, c in vector.items() if c > 0)
+    return positive, sum(map(_BITS.__getitem__, vector)) - positive
 
 
 def _pivot(row: dict[int, Any], column: int, others: list[dict[int, Any]]) -> None:

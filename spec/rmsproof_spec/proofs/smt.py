@@ -29,6 +29,7 @@ _OPERATIONS: dict[Any, Any] = {
     sympy.Gt: operator.gt,
     sympy.Le: operator.le,
     sympy.Lt: operator.lt,
+    sympy.Eq: operator.eq,
     sympy.Ne: operator.ne,
     All: z3.And,
     If: z3.Implies,

@@ -36,7 +36,7 @@ class Node(sympy.Expr):  # type: ignore[misc]
 class Statement(Boolean):  # type: ignore[misc]
     """A claim that SymPy leaves alone."""
 
-    __new__ = Node.__new__
+    __new__: Any = Node.__new__
 
 
 class Equal(Statement):

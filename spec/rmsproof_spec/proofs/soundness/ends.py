@@ -2,9 +2,11 @@
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import sympy
 
 from ...intervals import Ends, Interval
@@ -16,6 +18,8 @@ u, u_state, tiny, huge = sympy.symbols("u uᵣ tiny huge")
 
 
 def term(value: Any) -> Term:
+    if isinstance(value, float):
+        return sympy.Rational(value)
     return value.term if isinstance(value, End) else sympy.sympify(value, strict=True)
 
 
@@ -39,6 +43,13 @@ class End:
     __truediv__, __rtruediv__ = _lifted(operator.truediv), _lifted(operator.truediv, reflected=True)
     __pow__, __neg__, __abs__ = _lifted(operator.pow), _lifted(operator.neg), _lifted(Abs)
     __lt__, __le__, __gt__ = _lifted(operator.lt), _lifted(operator.le), _lifted(operator.gt)
+    __eq__ = _lifted(partial(sympy.Eq, evaluate=False))
+
+    def __array_ufunc__(self, function: Any, method: str, *operands: Any) -> "End":
+        return End({np.maximum: Max}[function](*map(term, operands)))
+
+    def __array_function__(self, function: Any, types: Any, operands: Any, keywords: Any) -> "End":
+        return End({np.where: Where}[function](*map(term, operands)))
 
     def __bool__(self) -> bool:
         raise TypeError("the band may not branch on the value of an end")

@@ -5,24 +5,23 @@ from itertools import product
 from operator import or_
 
 import sympy
-from sympy import And, Rational
+from sympy import And
 
 from ...intervals import Interval
 from ..book import Book
 from ..kernel import Consider, Have, Use
 from ..terms import Abs, All, If, Min, Term, Where
 from . import model
+from .counting import EXAMPLE, count, y
 from .enclosures import FLAGS, VARIABLES, Chain, Held, operands, state, variant, z
-from .ends import huge, interval, rounding, term, tiny, u, u_state
+from .ends import End, huge, interval, rounding, tiny, u, u_state
 from .model import COARSEST, gamma, near
 
-y, count, more, p_exact, q_exact = sympy.symbols("y m m′ p₂ q₂")
+p_exact, q_exact = sympy.symbols("p₂ q₂")
 ROUNDED = sympy.symbols("y₁ y₂")
-EXAMPLE = {u: COARSEST, u_state: COARSEST, tiny: Rational(1, 1024), huge: 1024}
 
 
 def write(book: Book) -> None:
-    _counting(book)
     for flag in FLAGS:
         _range(book, *operands(flag))
         _single(book, *operands(flag))
@@ -33,43 +32,6 @@ def write(book: Book) -> None:
         _addition(book, *operands(*flags))
     for flags in product(FLAGS, repeat=3):
         _quotient(book, *operands(*flags))
-
-
-def _counting(book: Book) -> None:
-    relative = gamma(count, u)
-    book.add(
-        "gamma-range",
-        "γ(m) = m·u/(1 − m·u) is at least m·u, and is less than 1 for the counts in use.",
-        given=[*model.STEP_FORMAT[:2], count >= 0, count <= 7],
-        then=[relative >= 0, relative >= count * u, relative < 1],
-        proof=[
-            Have(count * u <= 7 * u, Consider((7 - count) * u)),
-            Consider(count * u, count * u * relative, (1 - 2 * count * u) / (1 - count * u)),
-        ],
-        twin=relative <= count * u,
-        example=EXAMPLE | {count: 5},
-    )
-    v, first, second = VARIABLES[0][0], relative, gamma(more, u)
-    both, top = gamma(count + more, u), (1 + gamma(5, COARSEST)) * (1 + gamma(2, COARSEST))
-    slack = count * more * u**2 / (1 - count * u) / (1 - more * u) / (1 - (count + more) * u)
-    book.add(
-        "gamma-adds",
-        "Errors are counted in roundings: m of them and then m′ more are within γ(m + m′).",
-        given=[
-            *(u >= 0, count >= 0, more >= 0, (count + more) * u < 1),
-            *(near(y, v, first), near(z, y, second)),
-        ],
-        then=[near(z, v, both)],
-        proof=[
-            Have(All(count * u >= 0, more * u >= 0)),
-            Have(Abs(y) <= Abs(v) + Abs(y - v)),
-            Have(Abs(z - v) <= Abs(z - y) + Abs(y - v)),
-            Have(Abs(v) >= 0),
-            Consider(second * ((1 + first) * Abs(v) - Abs(y)), slack * Abs(v)),
-        ],
-        twin=near(z, v, first + second),
-        example=EXAMPLE | {count: 5, more: 2, v: 1, y: 1 + gamma(5, COARSEST), z: top},
-    )
 
 
 def _range(book: Book, p: Held) -> None:
@@ -156,15 +118,18 @@ def _sum(book: Book, held: list[Held]) -> None:
 
 def _addition(book: Book, p: Held, q: Held) -> None:
     chain, top = Chain(book), 8 * (1 + COARSEST)
+    total = p.value + q.value
     if p.band.nonnegative and q.band.nonnegative:
-        chain.append(Have(All(y >= 0, z >= 0), Consider((1 - u) * (p.value + q.value))))
+        chain.append(Have(All(y >= 0, z >= 0), Consider((1 - u) * total)))
+    # Take the two bounds on the error apart: each gives ends that rise with both operands.
+    chain.append(Have(All(near(y, total, u), Abs(y - total) <= Abs(p.value))))
+    chain.append(Have(All(y >= p.lo - Abs(p.lo) + q.lo, y <= p.hi + Abs(p.hi) + q.hi)))
     exact = chain.exact("sum", p, q)
-    size, large = Abs(exact.value), term(exact.band.magnitude)
-    allowance = Min(large * u, term(p.band.magnitude))
-    chain.cite("interval-size", p)
-    chain.cite("interval-size", exact)
-    chain.append(Have(Min(u * size, Abs(p.value)) <= allowance, Consider(u * (large - size))))
-    _store(chain, chain.padded(exact, allowance, y))
+    chain.scaled(exact, u, y)
+    errors = (Min(Abs(end) * u, Abs(part)) for end, part in ((exact.lo, p.lo), (exact.hi, p.hi)))
+    rounded = Held(y, exact.band.padded(*map(End, errors)))
+    chain.append(Have(All(*rounded.enclosed)))
+    _store(chain, rounded)
     state(
         book,
         "band-addition",

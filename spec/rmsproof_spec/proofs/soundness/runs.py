@@ -13,9 +13,10 @@ from ..kernel import Consider, Have, Induction, Specialise, Step, Unfold, Use
 from ..optimizer import g, rho
 from ..terms import All, At, Claim, Equal, Every, If, Power, Term, Unproved, free, put, t
 from . import model
+from .counting import EXAMPLE, count
 from .enclosures import Chain, Held
 from .ends import huge, interval, rounding, term, u, u_state
-from .operations import EXAMPLE, count, flagged
+from .operations import flagged
 
 
 def named(name: str, nonnegative: bool = True) -> Held:
@@ -31,6 +32,9 @@ class Traced:
 
     def __mul__(self, other: "Traced") -> "Traced":
         return Traced(self.a, self.a.chain.exact("product", self.held, other.held))
+
+    def __neg__(self) -> "Traced":
+        return Traced(self.a, self.a.chain.exact("negation", self.held))
 
     def __rsub__(self, constant: int) -> "Traced":
         """1 − ρ, for a ρ that need not be rounded as the other one is."""
@@ -101,7 +105,7 @@ class Faithful(Arithmetic):
         band = self.band.quotient(flagged(first, p2), flagged(second, q2), third.band)
         return self.result(z, band, (third.lo > 0, *model.quotient(z, exact, p2, q2)))
 
-    def _unused(self, *operands: Any) -> Any:
+    def _unused(self, *operands: Any, **keywords: Any) -> Any:
         raise Unproved("the rule uses an operation that the plain rules do not")
 
     number = maximum = sign = rounded = noise = _unused

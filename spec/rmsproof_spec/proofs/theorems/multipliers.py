@@ -62,8 +62,13 @@ def _adagrad(book: Book, run: Run) -> None:
     )
 
     diverges, vanishes = Limit(Sequence(t, squares(t)), oo), Limit(Sequence(t, now), 0)
-    from_then_on = (Take(threshold), Specialise(t, t), Use(book["adagrad-sum"]), nonnegative)
-    from_then_on += (Unfold(run.denominator(t)),)
+    from_then_on = (
+        Take(threshold),
+        Specialise(t, t),
+        Use(book["adagrad-sum"]),
+        nonnegative,
+        Unfold(run.denominator(t)),
+    )
     ample, high = rate / delta, bound**2 + 1
     only_if = (
         Specialise(bound, ample**2),

@@ -23,7 +23,6 @@ def write(book: Book) -> None:
     for run in book.runs:
         _size(book, run)
         _symmetries(book, run)
-        _coordinates(book, run)
     run = book.rmsprop.given({rho: 0})
     book.add(
         "rmsprop-no-memory",
@@ -34,6 +33,8 @@ def write(book: Book) -> None:
         twin=Equal(run.step(t), eta_t * g_t / (g_t + eps)),
         example={g: always(-2)},
     )
+    for run in book.runs:
+        _coordinates(book, run)
 
 
 def _size(book: Book, run: Run) -> None:

@@ -1,0 +1,158 @@
+"""The kernel refuses the classical fallacies, and never proves what has a counterexample."""
+
+import random
+from itertools import product
+
+import pytest
+import sympy
+from sympy import Ne, Rational, oo, sqrt
+
+from rmsproof_spec.proofs import smt
+from rmsproof_spec.proofs.checking import check, follow, value
+from rmsproof_spec.proofs.kernel import (
+    Cases,
+    Consider,
+    Have,
+    Induction,
+    Obligation,
+    Specialise,
+    Take,
+    Theorem,
+    Unfold,
+    Use,
+    derivation,
+)
+from rmsproof_spec.proofs.terms import (
+    Abs,
+    All,
+    At,
+    Equal,
+    Every,
+    If,
+    Limit,
+    Max,
+    Min,
+    Power,
+    Sequence,
+    Some,
+    put,
+    t,
+    threshold,
+)
+
+x, y, z = sympy.symbols("x y z")
+n = sympy.Symbol("n", integer=True)
+HALF = Rational(1, 2)
+
+
+def refusal(given, goal, *proof):
+    return follow(derivation(tuple(given), goal, proof))
+
+
+def theorem(given, then, *proof, twin=sympy.false, example=None):
+    return Theorem("lemma", "", tuple(given), (then,), proof, twin, example or {})
+
+
+ABOVE = theorem([], Some(y, y > x), Take(x + 1))
+DOUBLING = theorem([n >= 0], Power(n, 2) >= 1, Induction(n, 0, step=(Unfold(Power(n, 2)),)))
+FALLACIES = {
+    "weak-for-strict": ([x >= 0], x > 0),
+    "square-is-positive": ([], x**2 > 0),
+    "division-by-zero": ([Equal(x, y)], Equal((x**2 - y**2) / (x - y), x + y)),
+    "cancelling": ([Equal(x * y, x * z)], Equal(y, z), Consider(x * (y - z), (x * y - x * z) / x)),
+    "root-of-square": ([], Equal(sqrt(x**2), x)),
+    "root-of-negative": (
+        [Equal(y, sqrt(x))],
+        x >= 0,
+        Consider(y**2, (y - sqrt(x)) * (y + sqrt(x))),
+    ),
+    "roots-multiply": ([x * y > 0], Equal(sqrt(x * y), sqrt(x) * sqrt(y))),
+    "sign-of-a-hint": ([x > y], x * z > y * z, Consider((x - y) * z)),
+    "reciprocals": ([x < y], 1 / y < 1 / x, Consider((y - x) / x / y)),
+    "circular-equations": ([Equal(x, y), Equal(y, x), Equal(z, z**2)], Equal(z, 1)),
+    "floating-point": ([], x + sympy.Float(0.1) > x),
+    "cases-assume-nothing": ([], x > 0, Cases(x > 0)),
+    "claim-unproved": ([], x > 0, Have(x > 0)),
+    "claim-leaks-its-premise": ([], x > 0, Have(If(x > 0, x > 0))),
+    "converse": ([If(x > 1, y > 0), y > 0], x > 1),
+    "generalising-a-constant": ([x > 0], Every(x, x > 0)),
+    "no-witness": ([], Some(x, x > x + y)),
+    "witness-captured": ([], Some(x, Every(y, Equal(x, y))), Take(y)),
+    "witness-reused": ([Every(x, Some(y, y > x))], y > 0, Specialise(x, 0)),
+    "premise-skipped": ([Every(x, If(x > 0, At(z, x) > 0))], At(z, 0) > 0, Specialise(x, 0)),
+    "capture-in-use": ([], Some(y, y > y + z**2), Use(ABOVE, {x: y + z**2})),
+    "hypothesis-skipped": ([], Power(n, 2) >= 1, Use(DOUBLING)),
+    "fractional-index": ([], Power(HALF, 2) >= 1, Use(DOUBLING, {n: HALF})),
+    "unproved-lemma": ([], x > 0, Use(theorem([], x > 0))),
+    "no-base": ([n >= 0], Power(n, 2) >= 2, Induction(n, 0, step=(Unfold(Power(n, 2)),))),
+    "no-step": ([n >= 0], Power(n, 2) <= 1, Induction(n, 0, step=(Unfold(Power(n, 2)),))),
+    "late-base": ([n >= 0], Power(n, 2) >= 2, Induction(n, 1, step=(Unfold(Power(n, 2)),))),
+    "induction-on-reals": ([x >= 0], x * (x - 1) >= 0, Induction(x, 0)),
+    "premise-not-inherited": ([n >= 0, n >= 1], At(z, n) > At(z, n - 1), Induction(n, 0)),
+    "unfolding-at-zero": ([n >= 0], Equal(Power(n, 0), 0), Unfold(Power(n, 0))),
+    "bounded-diverges": ([], Limit(Sequence(t, 1 - 1 / t), oo), Take(0)),
+    "limit-captures": ([], Limit(Sequence(t, threshold), 0), Take(0)),
+}
+
+
+@pytest.mark.parametrize("name", FALLACIES)
+def test_a_fallacy_is_refused(name):
+    assert refusal(*FALLACIES[name])
+
+
+@pytest.mark.parametrize(
+    "argument",
+    [
+        ([Ne(x, y)], Equal((x**2 - y**2) / (x - y), x + y)),
+        ([x > y, z > 0], x * z > y * z, Consider((x - y) * z)),
+        ([x < y, x > 0], 1 / y < 1 / x, Consider((y - x) / x / y)),
+        ([Every(x, If(x > 0, At(z, x) > 0))], At(z, 1) > 0, Specialise(x, 1)),
+        ([], Some(y, y > z), Use(ABOVE, {x: z})),
+        ([n >= 3], Power(n, 2) >= 1, Use(DOUBLING)),
+        ([], Limit(Sequence(t, t), oo), Take(sympy.Symbol("B"))),
+    ],
+)
+def test_its_sound_neighbour_is_accepted(argument):
+    assert refusal(*argument) is None
+
+
+def test_an_example_must_satisfy_the_hypotheses():
+    vacuous = theorem([x > 1, x < 0], y > 0, example={x: 2, y: 1})
+    assert "does not satisfy" in check(vacuous).failure
+
+
+def test_a_twin_must_be_false():
+    assert "twin holds" in check(theorem([x > 1], x > 0, twin=x**3 > 1, example={x: 2})).failure
+    true_twin = theorem([], Some(y, y > x), Take(x + 1), twin=Some(y, y >= x), example={x: 0})
+    assert "accepts its false twin" in check(true_twin).failure
+
+
+def test_z3_finds_false_what_is_false():
+    assert smt.decide(Obligation((x >= 0,), sqrt(x) <= x, ())) == "false"
+    assert smt.decide(Obligation((x >= 1,), sqrt(x) <= x, ())) == "proved"
+    assert smt.decide(Obligation((), (x + x**2) / x > x, ())) == "false"
+
+
+def test_random_claims_that_the_kernel_proves_have_no_counterexample():
+    rng = random.Random(0)
+
+    def term(depth):
+        if depth == 0:
+            return rng.choice([x, y, x, y, sympy.S.One, sympy.S.NegativeOne])
+        p, q = term(depth - 1), term(rng.randrange(depth))
+        return rng.choice(
+            [p + q, p - q, p * q, p / (1 + q**2), sqrt(Abs(p)), Abs(p), Max(p, q), Min(p, q)]
+        )
+
+    def claim():
+        relation = rng.choice([sympy.Le, sympy.Lt, sympy.Ge, sympy.Gt, sympy.Ne])
+        return relation(term(rng.randrange(3)), rng.choice([0, x, y]), evaluate=False)
+
+    accepted = 0
+    for _ in range(150):
+        given, goal = (claim(), claim()), claim()
+        if refusal(given, goal, Consider(term(1) * term(1))) is None:
+            accepted += 1
+            for point in product((-4, -1, 0, Rational(1, 4), 1), repeat=2):
+                assert value(put(If(All(*given), goal), dict(zip((x, y), point, strict=True))))
+    assert 20 < accepted < 130
