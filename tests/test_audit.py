@@ -119,7 +119,8 @@ def test_a_stalled_accumulator_is_a_hazard():
     report = audit(x, grads, **keywords)
     assert report.passed and [hazard.id for hazard in report.hazards] == ["imprecise"]
     assert report.hazards[0].first.round > 256
-    assert audit(x, grads, strict=True, **keywords).exit_status == 1
+    strict = audit(x, grads, strict=True, **keywords)
+    assert (strict.exit_status, ids(strict)) == (1, ["hazard"])
 
 
 def test_an_epsilon_that_underflows_is_a_hazard_only_if_it_shows():
@@ -223,7 +224,7 @@ def test_a_damaged_file_gets_a_message(tmp_path, name):
         file.write_bytes(whole[:length])
         with pytest.raises(UsageError, match="truncated"):
             audit(tmp_path / name, **SETTINGS)
-    for position in (*range(0, 140, 3), *range(len(whole) - 130, len(whole), 3)):
+    for position in (*range(0, 140, 2), *range(len(whole) - 130, len(whole), 3)):
         file.write_bytes(whole[:position] + b"\xf9" + whole[position + 1 :])
         try:
             audit(tmp_path / name, **SETTINGS | {"eps": 0})

@@ -17,6 +17,7 @@ from ..observation import Observation
 from ..options import dtypes_named, load_dialect
 from . import explaining
 from .codes import Kind
+from .kernel import speed_notes
 from .recordings import from_arrays, from_file, recording
 from .report import AuditReport, Entry, first_of, summary
 from .settings import chosen_conventions, convention_of, relevant
@@ -89,7 +90,7 @@ def audit(
             entries
         ):
             formula, entries = other, rival
-    notes += chosen_conventions(formula, formulas, options)
+    notes += chosen_conventions(formula, formulas, options) + speed_notes(total)
     report = summary(
         entries,
         algorithm=name,

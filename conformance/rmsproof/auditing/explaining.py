@@ -54,6 +54,11 @@ def observation(
 def explained(
     report: AuditReport, formula: Formula, observations: Sequence[Observation]
 ) -> AuditReport:
+    if report.strict and report.hazards and not report.worst:
+        message = f"these hazards fail: {', '.join(hazard.id for hazard in report.hazards)}"
+        fix = "hold the settings, the accumulator and the intermediates in a wider format"
+        finding = Finding(id="hazard", message=message, fix=fix, algorithm=report.algorithm)
+        return replace(report, findings=(finding,))
     if not report.worst:
         return report
     reason = "the violations begin where a diagnosis cannot replay the run"
@@ -63,7 +68,8 @@ def explained(
     elif observations:
         from ..diagnosis import explain
 
-        findings, comparison = explain(formula, list(observations))
+        alike = [o for o in observations if o.case.dtype == observations[0].case.dtype]
+        findings, comparison = explain(formula, alike)
         # Looser rounding admits any small error, so it is a cause only of errors that are common.
         loose = any(f.id in CATALOGUE and CATALOGUE[f.id].loosens for f in findings)
         if findings and not (rare and loose and math.isfinite(report.worst.beyond)):

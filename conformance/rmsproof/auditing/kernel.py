@@ -59,6 +59,11 @@ class Kernel:
 kernel_for = cache(Kernel)
 
 
+def speed_notes(updates: int) -> list[str]:
+    slow = updates > 4 * TILE and not find_spec("llvmlite")
+    return ['this ran on NumPy; for the compiled kernel: pip install ".[audit]"'] * slow
+
+
 class Tile:
     """A kernel, set to some arrays. A watch runs the same tile again after every step.
 

@@ -53,9 +53,9 @@ def carried_accumulator(r: Interval, ceiling: Any) -> Any:
 
 def own_accumulator(before: Any, after: Any, g: Any, r: Any, ceiling: Any, u: float) -> Any:
     """The same of one round from a known value, and whether that round is surely right."""
-    before, g, r, miss = _narrow(before, g, r, after - r)
+    before, after, g, r = _narrow(before, after, g, r)  # which takes the u that `INNER` leaves
     tame = (r <= ceiling) & ((r >= ACCUMULATORS[0]) | ((before == 0) & (g == 0)))
-    return tame & (before >= 0) & (abs(miss) <= INNER * u * r)
+    return tame & (before >= 0) & (abs(after - r) <= INNER * u * r)
 
 
 def step(before: Any, after: Any, g: Any, exact: Any, u: float) -> tuple[Any, dict[int, Any]]:

@@ -19,7 +19,7 @@ from .kernel import TILE, Tile, kernel_for
 from .plan import Plan
 from .settings import relevant
 from .tally import Tally
-from .workers import cores, share_out
+from .workers import WORTH_A_THREAD, cores, share_out
 
 COLUMNS = 12_000  # of a tile, if there are rounds enough: their state fits a core's own cache
 PAGE = 4096  # rounds whose learning rates are prepared at once
@@ -77,7 +77,7 @@ class _Job:
     def strips(self) -> Iterator[slice]:
         size = self.recording.size if self.rounds else 0
         width = max(COLUMNS, TILE // 2 // max(self.rounds, 1))
-        if size * self.rounds > TILE:  # worth sharing out
+        if size * self.rounds >= 2 * WORTH_A_THREAD:  # worth sharing out
             width = min(width, max(64, -(-size // cores())))
         width += -width % 8
         return (slice(start, min(start + width, size)) for start in range(0, size, width))

@@ -16,11 +16,12 @@ from rmsproof_spec.rules import Settings, begin
 from .codes import BINS, Bin, Kind
 from .explaining import ROUNDS_AFTER, sampled_columns
 from .groups import state_keys
-from .kernel import TILE, Kernel, Tile, kernel_for
+from .kernel import Kernel, Tile, kernel_for
 from .plan import Plan
 from .program import Details
 from .tally import Tally
 
+WIDTH = 1 << 16  # of a tile: narrow enough to share a tensor of modest size among the cores
 SAMPLED_ROUNDS = 64  # from the first watched step, so that a diagnosis sees the run begin
 
 
@@ -159,7 +160,7 @@ class Track:
             self.streams += copies[field][1], self._current(field, now)
         schedule = _schedule(kernel, lr, self.taken if kernel.program.counts_rounds else 0)
         tiles = self._tiles(kernel, fixed)
-        if len(tiles) == 1:
+        if self.size < WIDTH // 4:
             tiles[0].tally.clear()
             tiles[0].run(schedule, (number, 0))
             return tiles[0].tally, []
@@ -167,7 +168,7 @@ class Track:
 
         def task(position: int, tile: Tile) -> Iterator[int]:
             tile.tally.clear()
-            tile.run(schedule, (number, position * TILE))
+            tile.run(schedule, (number, position * WIDTH))
             tally.add(tile.tally)
             yield tile.size
 
@@ -180,12 +181,12 @@ class Track:
             or kernel not in self.tiles
             or not all(map(is_, arrays, self.tiles[kernel][0]))
         ):
-            starts = range(0, self.size, TILE)
+            starts = range(0, self.size, WIDTH)
             states = (
                 [fixed[:0]] * len(starts) if self.exposed else self._carried(kernel, fixed, starts)
             )
             tiles = [
-                Tile(kernel, fixed, [v[:, i : i + TILE] for v in self.streams], state, Tally())
+                Tile(kernel, fixed, [v[:, i : i + WIDTH] for v in self.streams], state, Tally())
                 for i, state in zip(starts, states, strict=True)
             ]
             self.tiles[kernel] = arrays, tiles
@@ -193,7 +194,7 @@ class Track:
 
     def _carried(self, kernel: Kernel, fixed: Array, starts: range) -> list[Array]:
         if self.fresh:
-            widths = (min(TILE, self.size - start) for start in starts)
+            widths = (min(WIDTH, self.size - start) for start in starts)
             self.carried[kernel.plan] = [kernel.initial(fixed).repeat(n, axis=1) for n in widths]
         if kernel.plan not in self.carried:
             raise Unwatchable(

@@ -17,7 +17,7 @@ from ..options import load_dialect
 from . import explaining
 from .codes import Kind
 from .groups import Groups
-from .kernel import TILE
+from .kernel import speed_notes
 from .report import AuditReport, Entry, Update, first_of, summary
 from .settings import chosen_conventions, convention_of, relevant
 from .tally import Tally
@@ -164,7 +164,7 @@ class Watch:
                 except Unwatchable as reason:
                     self._give_up(track.parameter, track.name, reason)
         if tasks:
-            share_out(iter(tasks), len(tasks) * TILE)
+            share_out(iter(tasks), sum(track.size for track, *_ in stepped))
         self._count(step)
         for track, lr, settings, options in stepped:
             track.stepped(lr, settings, step[track, options, _relevant(self.formulas[0], options)])
@@ -206,6 +206,7 @@ class Watch:
             if tally.suspects and len(failing) < explaining.TENSORS:
                 failing[track] = entries[key]
         notes = chosen_conventions(formula, self._allowed, options)
+        notes += speed_notes(self.rounds * sum(track.size for track, _, _ in self._tallies))
         if self._skipped:
             notes.append(f"{self._skipped} of {self.rounds} rounds were not finite, and not judged")
         report = summary(

@@ -3,13 +3,16 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
-WORTH_A_THREAD = 1 << 18  # updates
+WORTH_A_THREAD = 1 << 15  # updates
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+_pool = ThreadPoolExecutor(cores(), "rmsproof")  # its threads start when first needed
 
 
 def share_out(
@@ -33,14 +36,13 @@ def share_out(
             stopped.set()
             raise
 
-    if updates < 2 * WORTH_A_THREAD or cores() == 1:
-        return work()
     helpers = min(cores(), updates // WORTH_A_THREAD) - 1
-    with ThreadPoolExecutor(helpers) as pool:
-        try:
-            futures = [pool.submit(work) for _ in range(helpers)]
-            work()
-            for future in futures:
+    futures: list[Future[None]] = []
+    try:
+        futures += (_pool.submit(work) for _ in range(helpers))
+        work()
+        for future in futures:
+            if not future.cancel():  # one that has not begun has nothing left to do
                 future.result()
-        finally:
-            stopped.set()
+    finally:
+        stopped.set()
