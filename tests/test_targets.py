@@ -103,6 +103,13 @@ def test_keyword_arguments_get_the_usual_names_and_say_nothing_of_the_rule():
         binding(either)
 
 
+def test_an_unknown_argument_after_the_settings_is_not_taken_for_a_state():
+    def adagrad(x, grads, lr, eps, nesterov): ...
+
+    with pytest.raises(UsageError, match="no value for nesterov"):
+        binding(adagrad)
+
+
 def test_an_unbindable_signature_gets_a_wrapper_that_binds():
     def rmsprop(x, grads, lr, memory, eps): ...
 

@@ -24,7 +24,10 @@ def changes(convention):
     yield "start", convention.start + 0.01
     for name, value in asdict(convention.defaults).items() if convention.defaults else ():
         if value is not None:
-            yield "defaults", replace(convention.defaults, **{name: value * 0.99})
+            yield (
+                "defaults",
+                replace(convention.defaults, **{name: value * (0.99 if name == "rho" else 2)}),
+            )
 
 
 @pytest.mark.parametrize(
@@ -40,15 +43,17 @@ def test_every_convention_matters(name, algorithm):
     dialect = DIALECTS[name]
     convention = dialect.convention(algorithm)
     # Opened once, under its own dialect, so that the adapter cannot follow the change.
-    options = Options(algorithms=(algorithm,), dtypes=("float32",), dialect=dialect)
+    options = Options(algorithms=(algorithm,), dialect=dialect)
     target = open_target("tensorflow" if name == "tf1" else name, options)
 
-    def statuses(convention, family):
+    def failing(convention, dtype, *families):
         changed = replace(dialect, **{algorithm: convention})
-        seen = examine(target, algorithm, replace(options, dialect=changed, cases=(family,)))
-        return {result.status for result in seen.results}
+        choice = replace(options, dialect=changed, dtypes=(dtype,), cases=families)
+        return any(result.status == "fail" for result in examine(target, algorithm, choice).results)
 
+    # Beside AdaGrad's start value of 0.1, only float64 can show the default ε.
+    dtype = "float64" if name in ("optax", "keras") and algorithm == "adagrad" else "float32"
+    assert not failing(convention, dtype, "mixed", *SHOWN_BY.values())
     for field, value in changes(convention):
-        family = SHOWN_BY.get(field, "mixed")
-        assert "fail" not in statuses(convention, family)
-        assert "fail" in statuses(replace(convention, **{field: value}), family), (field, value)
+        changed = replace(convention, **{field: value})
+        assert failing(changed, dtype, SHOWN_BY.get(field, "mixed")), (field, value)

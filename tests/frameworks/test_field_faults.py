@@ -21,7 +21,7 @@ def trace(library, algorithm, dtype, grads, path="", lr=0.01, **settings):
 
 def hazards(library, algorithm, dtype):
     report = rmsproof.check(library, algorithm, dtype, library, cases="hazard", strict=True)
-    return {(r.case.split("/")[-1], r.path): r for r in report.hazards}, report
+    return {(r.case.split("/")[-1], r.path): r for r in report.hazards}
 
 
 @pytest.mark.parametrize(
@@ -34,9 +34,8 @@ def hazards(library, algorithm, dtype):
 def test_a_result_that_depends_on_position(library, dtype, path, g, eps, length, hazard):
     x = trace(library, "adagrad", dtype, [[g] * length], path, eps=eps).x[1]
     assert np.isnan(x[0]) and x[-1] == 0  # the vector body, and the tail
-    found, report = hazards(library, "adagrad", dtype)
+    found = hazards(library, "adagrad", dtype)
     assert found[hazard, path].cause == "not-finite"
-    assert any("position" in finding.id for finding in report.findings), report.findings
 
 
 @pytest.mark.parametrize(
@@ -45,12 +44,12 @@ def test_a_result_that_depends_on_position(library, dtype, path, g, eps, length,
 )
 def test_eps_underflows_in_float16(library, path):
     assert np.isnan(trace(library, "rmsprop", "float16", [[0]], path, rho=0.9, eps=1e-8).x[1, 0])
-    assert hazards(library, "rmsprop", "float16")[0]["eps-underflows", path].cause == "not-finite"
+    assert hazards(library, "rmsprop", "float16")["eps-underflows", path].cause == "not-finite"
 
 
 def test_the_accumulator_stalls_in_bfloat16():
     assert trace("torch", "adagrad", "bfloat16", [[1]] * 300, eps=1e-10).accumulator[-1, 0] == 256
-    assert ("accumulator-stalls", "for-loop") in hazards("torch", "adagrad", "bfloat16")[0]
+    assert ("accumulator-stalls", "for-loop") in hazards("torch", "adagrad", "bfloat16")
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from inspect import Parameter
+from itertools import product, takewhile
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ class Binding:
     """How to call one function or constructor, given values by role.
 
     `data` are the roles besides the settings. `positional` are those of them that may go by any
-    name, and are then found by their order.
+    name, and are then found by their order, ahead of the settings.
     """
 
     def __init__(
@@ -51,7 +52,11 @@ class Binding:
         for layer in layers:
             for role in roles:
                 self._match(role, layer)
-        free = iter([n for n in self.unbound() if self.parameters[n].kind in _POSITIONAL])
+        settings = {self.names.get(role) for role in SETTINGS}
+        leading = takewhile(lambda name: name not in settings, self.parameters)
+        free = (
+            n for n in leading if n in self.unbound() and self.parameters[n].kind in _POSITIONAL
+        )
         for role in positional:
             if role not in self.names and (name := next(free, None)):
                 self.names[role] = name
@@ -62,21 +67,16 @@ class Binding:
                 raise UsageError(f"--set {self.names[role]}: the cases choose {role} themselves")
 
     def _match(self, role: str, layer: dict[str, Parameter]) -> None:
-        for alias in ALIASES[role]:
+        for alias, name in product(ALIASES[role], layer):
+            if _plain(name) != _plain(alias) or name in self.names.values():
+                continue
             if role in self.elsewhere and alias in AMBIGUOUS:
                 continue
-            for name, parameter in layer.items():
-                if (
-                    role in self.names
-                    or name in self.names.values()
-                    or _plain(name) != _plain(alias)
-                ):
-                    continue
-                if name == "G" and role == "g":
-                    continue  # the textbook's name for AdaGrad's accumulator
-                if (role, alias) == ("rho", "momentum") and not parameter.default:
-                    continue  # off by default, so it is the real thing
-                self.names[role] = name
+            if (role, name) == ("g", "G"):
+                continue  # the textbook's name for AdaGrad's accumulator
+            if (role, alias) == ("rho", "momentum") and not layer[name].default:
+                continue  # off by default, so it is the real thing
+            self.names.setdefault(role, name)
 
     def accepts(self, name: str) -> bool:
         return self.open or name in self.parameters
@@ -126,13 +126,10 @@ class Binding:
 
     def features(self) -> set[str]:
         """The extensions that can be varied, and whether there are defaults to check."""
-        bound = {r: n for r, n in self.names.items() if n not in self.pinned}
-        defaults = any(
-            n in self.parameters and not self.required(n) for r in CORE if (n := bound.get(r))
-        )
-        return {r for r in OPTIONS[self.algorithm] if r in bound} | (
-            {"defaults"} if defaults else set()
-        )
+        varied = {role for role, name in self.names.items() if name not in self.pinned}
+        optional = {name for name in self.parameters if not self.required(name)}
+        has_defaults = any(self.names.get(role) in optional for role in self.core)
+        return (varied & set(OPTIONS[self.algorithm])) | ({"defaults"} if has_defaults else set())
 
     def keywords(self, job: Job, settings: Settings, lr: Any, **data: Any) -> dict[str, Any]:
         """The arguments of one call, by the target's names."""

@@ -61,11 +61,11 @@ def _library(cls: type) -> str | None:
             return library
     if issubclass(cls, tuple):
         return "optax"
-    if hasattr(cls, "init") and inspect.isfunction(update := getattr(cls, "update", None)):
-        # Optax's update(updates, state, params), as opposed to update(x, g, state)
-        return (
-            "optax" if "state" in "".join(list(inspect.signature(update).parameters)[2:3]) else None
-        )
+    update = getattr(cls, "update", None)
+    if hasattr(cls, "init") and inspect.isfunction(update):
+        # Optax's update(self, updates, state, params), as opposed to update(self, x, g, state)
+        third = list(inspect.signature(update).parameters)[2:3]
+        return "optax" if third in (["state"], ["opt_state"]) else None
     return None
 
 
@@ -83,7 +83,7 @@ def _product(factory: Binding) -> type:
         ) from None
     if isinstance(made, tuple) and len(made) == 2 and all(map(callable, made)):
         return tuple
-    if callable(vars(made).get("init") if hasattr(made, "__dict__") else None):
+    if "init" in getattr(made, "__dict__", ()):
         return tuple  # a namespace or a record of the same two functions
     if isinstance(made, tuple) or not any(hasattr(made, method) for method in METHODS):
         raise factory.refusal(f"nothing takes g, and it makes no optimizer but {made!r:.60}")

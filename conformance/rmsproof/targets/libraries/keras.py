@@ -75,11 +75,11 @@ class Keras(Optimizer):
 
     def _apply_compiled(self, grads: list[Any]) -> None:
         """As `fit` does on JAX. The learning rate is a variable, and all else a constant."""
+        state, x = self.optimizer.variables, list(self.x.values())
         constants = self.keywords() | {self.binding.names["lr"]: None}
-        key = (repr(constants), self.job.dtype, *(v.shape for v in self.x.values()))
+        key = (repr(constants), self.job.dtype, *(v.shape for v in x))
         if key not in self.compiled:
             self.compiled[key] = sys.modules["jax"].jit(self.optimizer.stateless_apply)
-        state, x = self.optimizer.variables, list(self.x.values())
         new_x, new_state = self.compiled[key]([v.value for v in state], grads, [v.value for v in x])
         for variable, value in zip([*x, *state], [*new_x, *new_state], strict=True):
             variable.assign(value)
