@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from planted import FAULTS, planted
@@ -14,6 +16,7 @@ from miniatures import (
     scaled,
     with_options,
 )
+from rmsproof.diagnosis.rereadings import REREADINGS
 from rmsproof_spec.deviations import CATALOGUE
 
 
@@ -144,3 +147,9 @@ def test_the_formulas_and_the_matching_dialect_are_shown():
     assert comparison.expected == ("r′ = ρ·r + (1 − ρ)·g², from 0", "x′ = x − η·g / (√r′ + ε)")
     assert comparison.observed == ("r′ = ρ·r + (1 − ρ)·g², from 1", "x′ = x − η·g / √(r′ + ε)")
     assert "tf1" in comparison.dialects
+
+
+def test_the_manual_lists_every_finding_id():
+    page = (Path(__file__).parents[1] / "docs/diagnosis.md").read_text("utf-8")
+    ids = {d.finding for d in CATALOGUE.values()} | {r.id for r in REREADINGS}
+    assert {name for name in ids if f"`{name}`" not in page} == set()

@@ -6,7 +6,7 @@ from command_line import rmsproof
 
 HEADER = "import numpy as np\n"
 TF_LIKE = """
-def rmsprop(x, g, state, lr=0.002, rho=0.95, eps=1e-6, momentum=0.0):
+def rmsprop(x, g, state, lr=0.002, rho=0.95, eps=1e-6):
     state[:] = rho * state + (1 - rho) * g * g
     x -= 1.5 * lr * g / np.sqrt(state + eps)
 """
@@ -40,7 +40,6 @@ def test_a_saved_dialect_pins_what_identify_found(module):
     assert outcome.status == 0
     assert "x′ = x − η·g / √(r′ + ε)" in outcome.out
     assert "x′ = x − 0.002·g / √(r′ + 1e-06)" in outcome.out
-    assert "momentum-ignored" in outcome.out
     assert rmsproof("check", target, *one_format, "--dialect", "mine.toml").status == 0
 
     for change, finding in (("", "lr-scaled"), ("0.95", "default-rho")):

@@ -154,9 +154,10 @@ def examine(target: Target, algorithm: Algorithm, options: Options) -> Examinati
     formulas = convention.formulas(algorithm)
     results = [outcome.result(formulas[0]) for outcome in outcomes]
     best = Examination(convention, formulas[0], outcomes, results, editions)
+    options_used = [outcome.trial.needs for outcome in outcomes]
     for formula in formulas[1:]:
-        options_affected = {change.deviation.option for change in formula.changes}
-        affected = [bool(options_affected & outcome.trial.needs) for outcome in outcomes]
+        at_stake = {change.deviation.option for change in formula.changes}
+        affected = [bool(at_stake & used) for used in options_used]
         if any(a and r.status == "fail" for a, r in zip(affected, best.results, strict=True)):
             again = zip(outcomes, results, affected, strict=True)
             others = [outcome.result(formula) if redo else old for outcome, old, redo in again]

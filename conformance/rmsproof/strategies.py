@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import numpy as np
-from hypothesis import assume
+from hypothesis import reject
 from hypothesis import strategies as st
 
 from rmsproof_spec.formats import FLOAT16, FORMATS
@@ -20,7 +21,8 @@ from .vectors.design import trimmed
 from .vectors.format import Inputs
 
 HUNTS = "Found by search."
-_SIGNIFICANDS = st.integers(0, 2**52 - 1).map(lambda bits: 1 + math.ldexp(bits, -52))
+_integers = cache(st.integers)  # building a strategy costs more than drawing from it
+_EVERYDAY, _FRACTIONS = st.floats(-100, 100), st.floats(0, 1, exclude_max=True)
 
 
 def cases(
@@ -43,71 +45,73 @@ def inputs(
     return _inputs(bench, frozenset(features), least_rho)
 
 
-def _sizes(low: int, high: int, around: int = 0) -> st.SearchStrategy[float]:
-    """Positive numbers, spread over the binades from `around + low` to `around + high`."""
-    exponents = st.integers(low, high).map(lambda e: max(min(around + e, 1000), -1000))
-    return st.builds(math.ldexp, st.one_of(st.just(1.0), _SIGNIFICANDS), exponents)
+class _Choices:
+    """Each choice shrinks toward its plainest: zero, one, and no."""
 
+    def __init__(self, draw: st.DrawFn) -> None:
+        self.draw = draw
 
-def _numbers(reach: int, around: int) -> st.SearchStrategy[float]:
-    signed = st.builds(math.copysign, _sizes(-reach, reach, around), st.sampled_from((1, -1)))
-    return st.one_of(st.integers(-9, 9).map(float), signed, signed, st.floats(-100, 100))
+    def integer(self, low: int, high: int) -> int:
+        return self.draw(_integers(low, high))
+
+    def once_in(self, times: int) -> bool:
+        return self.integer(1, times) == times
+
+    def size(self, low: int, high: int, around: int = 0) -> float:
+        """A positive number, from the binades `around + low` to `around + high`."""
+        # Hypothesis favours small integers of a wide range, so the leading bits are drawn apart.
+        significand = 1 + (self.integer(0, 63) + math.ldexp(self.integer(0, 2**46 - 1), -46)) / 64
+        return math.ldexp(significand, max(min(around + self.integer(low, high), 1000), -1000))
+
+    def number(self, reach: int, around: int) -> float:
+        match self.integer(0, 3):
+            case 0:
+                return self.integer(-9, 9)
+            case 1:
+                return self.draw(_EVERYDAY)
+            case kind:
+                return self.size(-reach, reach, around) * (-1) ** kind
+
+    def option(self, name: str, reach: int) -> bool | float:
+        if name in ("centered", "maximize"):
+            return True
+        return self.integer(1, 990) / 1000 if name == "momentum" else self.size(-2 * reach, 1)
+
+    def rho(self, least: float) -> float:
+        if self.once_in(2):
+            return min(least + (1 - least) * self.draw(_FRACTIONS), math.nextafter(1, 0))
+        return max(least, (0.5, 0.9, 0.99, 0.999)[self.integer(0, 3)])
 
 
 @st.composite
 def _inputs(draw: st.DrawFn, b: Bench, features: frozenset[str], least_rho: float) -> Inputs:
+    c = _Choices(draw)
+
+    def uses(feature: str, once_in: int) -> bool:
+        return feature in features and c.once_in(once_in)
+
     reach = 3 if b.fmt is FLOAT16 else 12
-    scale = draw(st.one_of(st.just(0), st.integers(reach - b.top // 2, b.top // 2 - reach)))
-    rounds, d = draw(st.integers(1, 8)), draw(st.integers(1, 4))
-
-    def several(values: st.SearchStrategy[float], count: int) -> list[float]:
-        return [draw(values) for _ in range(count)]
-
-    gradients, rates = _numbers(reach, scale), _sizes(-2 * reach, reach // 2)
-    histories = np.array([several(gradients, rounds) for _ in range(d)])
-    lr = several(rates, rounds if "schedule" in features and draw(st.booleans()) else 1)
-    x = np.array(several(st.one_of(st.just(0.0), _numbers(reach, math.frexp(lr[0])[1])), d))
+    scale = c.integer(reach - b.top // 2, b.top // 2 - reach) if c.once_in(2) else 0
+    rounds, d = c.integer(1, 8), c.integer(1, 4)
+    histories = np.array([[c.number(reach, scale) for _ in range(rounds)] for _ in range(d)])
+    lr = [c.size(-2 * reach, reach // 2) for _ in range(rounds if uses("schedule", 2) else 1)]
+    x = np.array([c.number(reach, math.frexp(lr[0])[1]) if c.once_in(2) else 0 for _ in range(d)])
+    options = {name: c.option(name, reach) for name in OPTIONS[b.algorithm] if uses(name, 3)}
     start = None
-    if "accumulator" in features and draw(st.booleans()):
-        start = np.array(several(_sizes(-reach, reach, 2 * scale), d))
-    options = {
-        name: draw(_option(name, reach))
-        for name in OPTIONS[b.algorithm]
-        if name in features and (name, start is None) != ("start", False) and draw(_rarely(3))
-    }
-    # A signed moving average in the form m + (1−ρ)(g − m) is admitted only from ρ = ½.
-    least = max(least_rho, 0.5 * ("centered" in options))
-    usual = st.sampled_from((0.5, 0.9, 0.99, 0.999)).map(lambda rho: max(rho, least))
-    rho = draw(st.one_of(usual, st.floats(least, 1, exclude_max=True)))
-    eps = draw(st.one_of(st.just(b.eps), _sizes(-3 * reach, reach, scale)))
-    repeats = draw(st.integers(1, 200)) if draw(_rarely(40)) else 0
-    index = pattern(
-        d, d + (draw(st.integers(0, 600)) if "layout" in features and draw(_rarely(5)) else 0)
-    )
-
+    if "start" not in options and uses("accumulator", 2):
+        start = np.array([c.size(-reach, reach, 2 * scale) for _ in range(d)])
+    index = pattern(d, d + (c.integer(0, 600) if uses("layout", 5) else 0))
     draft = Draft(
         "case",
         histories[index].tolist(),
-        lr if len(lr) > 1 else lr[0],
-        rho,
-        eps,
+        lr,
+        # A signed moving average in the form m + (1−ρ)(g − m) is admitted only from ρ = ½.
+        c.rho(max(least_rho, 0.5 * ("centered" in options))),
+        c.size(-3 * reach, reach, scale) if c.once_in(2) else b.eps,
         x[index].tolist(),
         None if start is None else start[index].tolist(),
-        rounds + repeats if repeats else None,
+        rounds + c.integer(1, 200) if c.once_in(50) else None,
         rounds,
         options,
     )
-    required = trimmed(b.inputs(draft, HUNTS))
-    assume(required)
-    assert required
-    return required
-
-
-def _rarely(one_in: int) -> st.SearchStrategy[bool]:
-    return st.sampled_from([False] * (one_in - 1) + [True])
-
-
-def _option(name: str, reach: int) -> st.SearchStrategy[bool | float]:
-    if name in ("centered", "maximize"):
-        return st.just(True)
-    return st.floats(2.0**-reach, 0.99) if name == "momentum" else _sizes(-2 * reach, 1)
+    return trimmed(b.inputs(draft, HUNTS)) or reject()

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from heapq import heappop, heappush
-from itertools import count
+from itertools import count, takewhile
 
 import numpy as np
 
@@ -61,16 +61,22 @@ class Search:
             refutation = self._refutation(formula)
             if refutation is None:
                 return self._pruned(formula)
-            batch, wrong = refutation
-            earlier = self.samples.get(batch.kind)
-            if earlier is None:
-                shortest = next(b for b in self.evidence if b.kind == batch.kind)
-                earlier = shortest.select(
-                    _evenly(np.arange(shortest.valid.shape[1]), SAMPLE), SHORTEST_SAMPLE
-                )
-            self.samples[batch.kind] = sample = joined([earlier, _counterexamples(batch, wrong)])
-            formula = self._fit(formula, sample)
+            formula = self._fit(formula, self._sampled(*refutation))
         return None
+
+    def _sampled(self, batch: Batch, wrong: Array) -> Batch:
+        """The sample of this batch's kind, now with some of its wrong columns."""
+        for passed in takewhile(lambda other: other is not batch, self.evidence):
+            if passed.run.settings.options():  # extensions have few cases: keep them all in view
+                self.samples.setdefault(passed.kind, passed)
+        if batch.kind not in self.samples:
+            shortest = next(other for other in self.evidence if other.kind == batch.kind)
+            columns = _evenly(np.arange(shortest.valid.shape[1]), SAMPLE)
+            self.samples[batch.kind] = shortest.select(columns, SHORTEST_SAMPLE)
+        self.samples[batch.kind] = joined(
+            [self.samples[batch.kind], _counterexamples(batch, wrong)]
+        )
+        return self.samples[batch.kind]
 
     def _refutation(self, formula: Formula) -> tuple[Batch, Array] | None:
         wrongs = ((batch, batch.misfits(formula)) for batch in self.evidence)

@@ -1,6 +1,8 @@
 """A trial: one or more cases, and the way in which a target is asked to run them together."""
 
+import math
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 from msgspec import Struct
@@ -13,12 +15,15 @@ from ..job import Job, Sparse, Tensor
 from ..report import Section
 
 
+@lru_cache(maxsize=256)
 def pattern(coordinates: int, length: int) -> Array:
     """Which stored coordinate goes in each position: each in turn, and then with no period at all."""
     position = np.arange(length, dtype=np.uint64)
     scrambled = (position * position * position + position) * np.uint64(0x9E3779B97F4A7C15)
     index = np.where(position < coordinates, position, (scrambled >> np.uint64(33)) % coordinates)
-    return index.astype(np.intp)
+    index = index.astype(np.intp)
+    index.flags.writeable = False  # it is shared
+    return index
 
 
 class Part(Struct, frozen=True):
@@ -37,12 +42,14 @@ class Part(Struct, frozen=True):
     def index(self) -> Array:
         """The case's coordinate at each position of the tensor, in C order."""
         d = len(self.case.x)
-        return pattern(d, d if self.shape is None else int(np.prod(self.shape)))
+        return pattern(d, d if self.shape is None else math.prod(self.shape))
 
     @property
     def present(self) -> Array:
         """For each round of the job, whether this tensor has a gradient."""
-        return ~np.isin(np.arange(len(self.case.grads) + len(self.absent)), list(self.absent))
+        present = np.ones(len(self.case.grads) + len(self.absent), bool)
+        present[list(self.absent)] = False
+        return present
 
     def tensor(self) -> Tensor:
         case, index, present = self.case, self.index, self.present
