@@ -21,7 +21,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 
 verify: $(VENV)/.dev  ## Recheck every proof and recompute every vector
-	$(BIN)/rmsproof prove
+	$(BIN)/rmsproof prove --z3
 	$(BIN)/rmsproof vectors verify
 
 wheel: $(VENV)/.dev  ## Install a built wheel and a git URL outside the checkout, and check with each

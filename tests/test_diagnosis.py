@@ -153,3 +153,12 @@ def test_the_manual_lists_every_finding_id():
     page = (Path(__file__).parents[1] / "docs/diagnosis.md").read_text("utf-8")
     ids = {d.finding for d in CATALOGUE.values()} | {r.id for r in REREADINGS}
     assert {name for name in ids if f"`{name}`" not in page} == set()
+
+
+@pytest.mark.parametrize(("lag", "fault"), [(0, "lr-decay-ignored"), (1, "lr-decay-early")])
+def test_a_broken_learning_rate_decay_is_named(lag, fault):
+    def adagrad(x, grads, *, lr, eps, lr_decay=0):
+        rates = [eta / (1 + lag * t * lr_decay) for t, eta in enumerate(lr, 1)]
+        return planted("adagrad", {})(x, grads, lr=rates, eps=eps)
+
+    assert findings(adagrad, "adagrad") == {fault: None}

@@ -8,6 +8,8 @@ import math
 from collections.abc import Iterator
 from itertools import product
 
+from msgspec.structs import replace
+
 from rmsproof_spec.formats import FLOAT16, FLOAT32
 
 from .drafting import Bench, Draft, Family, spread
@@ -120,14 +122,9 @@ def long(b: Bench) -> Iterator[Draft]:
     histories = [[8, *first, *(-g for g in first)], [1, *second, *(-g for g in second)]]
     histories[1][2] = histories[1][5] = 0
     wide = b.fmt.precision >= FLOAT32.precision
-    yield Draft(
-        "periodic",
-        histories,
-        lr=[0.01, *[0.02, 0.01, 0.03] * 2] if wide else 0.25,
-        rho=0.999 if wide else 0.5,
-        rounds=LONG if wide else 300,
-        period=6,
-    )
+    draft = Draft("periodic", histories, 0.25, 0.999 if wide else 0.5, rounds=300, period=6)
+    yield replace(draft, rounds=LONG) if wide else draft
+    yield replace(draft, name="scheduled", lr=[0.1, *[0.2, 0.1, 0.3] * 2], rho=0.9 if wide else 0.5)
 
 
 def given_accumulator(b: Bench) -> Iterator[Draft]:
