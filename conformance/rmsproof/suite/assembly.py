@@ -21,7 +21,8 @@ from .trial import Part, Trial
 # 64 + 32 + … + 1: a full vector body, and the longest possible tail, at every SIMD width.
 USUAL_LENGTH = 127
 LONGEST_LAID_OUT = 64  # rounds; longer runs keep their own few coordinates
-LENGTHS = (1, 2, 3, 8, 17, 64, 1000, 4099, 2**17 + 29)
+# Around 3·2¹⁰, a last block is full, one short, and one long, at every likely block size.
+LENGTHS = (1, 2, 3, 8, 17, 64, 1001, 3071, 3072, 3073, 2**17 + 29)
 
 
 def trials_for(

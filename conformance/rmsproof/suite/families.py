@@ -78,8 +78,8 @@ def epsilon(b: Bench) -> Iterator[Draft]:
 def rho(b: Bench) -> Iterator[Draft]:
     if b.algorithm != "rmsprop":
         return
-    decimal = {f"{r:g}": r for r in (0, 1e-4, 0.1, 0.3, 0.5, 0.9, 0.95, 0.99, 0.999, 0.9999)}
-    dyadic = {f"1-2^-{n}": 1 - 2.0**-n for n in (4, 8, 11, 20)}
+    decimal = {f"{r:g}": r for r in (0, 1e-13, 1e-4, 0.1, 0.3, 0.5, 0.9, 0.95, 0.99, 0.999, 0.9999)}
+    dyadic = {f"1-2^-{n}": 1 - 2.0**-n for n in (4, 8, 11, 20, 45)}
     for name, value in (decimal | dyadic).items():
         rising, falling = ([b.value(e) for e in order] for order in ((0, 2, 4, 6), (6, 4, 2, 0)))
         yield Draft(name, [rising, falling, b.values(4, 3), b.values(4, 1)], rho=value)
