@@ -62,7 +62,9 @@ required argument. Every case runs on each code path.
 is that of any judged step of a required case, in units of the format's roundoff u; it includes the
 rounding of ρ, which a ρ near 1 magnifies. **Hazards** are the hazard cases that go wrong on some code
 path. **Reference** is the verdict under the reference rule, at the nearest settings. Formats that a
-library refuses are left out.
+library refuses are left out. On Optax's jit path and MLX's compiled path the settings are run-time
+inputs, so ρ is rounded before 1−ρ is formed: that raises their worst error, and gives the hazard
+`rho-rounds-to-one`.
 
 {verdicts}
 
@@ -78,6 +80,8 @@ library refuses are left out.
 - **mlx.** A Python learning rate becomes a float32 array, which float64 shows.
 - **paddle.** ρ and ε reach the kernels as float32, which float64 shows.
 - **onnx.** The attributes, ε among them, are float32, which float64 shows.
+- **keras**, on its TensorFlow backend only. `ops.cast` takes a Python float through float32, and with it
+  AdaGrad's start value and the weight decay, which float64 shows.
 
 ## Time
 

@@ -89,24 +89,47 @@ class Miniature(torch.optim.Optimizer):
 
 
 def test_the_miniature_passes_everything():
-    report = rmsproof.check(Miniature, dialect="torch")
+    report = rmsproof.check(Miniature, dtype=("float32", "bfloat16"), dialect="torch")
     assert report.passed, report
     unsupported = {result.family for result in report.results if result.status == "unsupported"}
     assert unsupported == {"given-accumulator"}
 
 
 FAMILY = {"layout": "lengths", "weight_decay": "weight-decay", "scratch": "mixed"}
-OPTIONS = ("momentum", "centered", "weight_decay", "start", "maximize", "scratch")
+FINDING = {  # None: it is caught, but no known cause need fit
+    "layout": "position-dependent",
+    "schedule": "schedule-ignored",
+    "defaults": "default-eps",
+    "shapes": None,
+    "tensors": "state-shared",
+    "groups": "settings-shared",
+    "late": None,
+    "absent": "missing-gradient-as-zero",
+    "resume": "state-lost-on-resume",
+    "instances": None,
+    "sparse": "sparse-duplicates-not-summed",
+    "momentum": "momentum-ignored",
+    "centered": None,
+    "weight_decay": "decay-sign-flipped",
+    "start": "start-ignored",
+    "maximize": "maximize-ignored",
+    "scratch": "gradient-overwritten",
+}
 
 
-@pytest.mark.parametrize("fault", [*(f for f in FEATURES if f != "accumulator"), *OPTIONS])
-def test_a_broken_miniature_is_caught_by_its_own_family(fault):
+def test_every_behaviour_of_a_class_has_a_broken_miniature():
+    assert FEATURES.keys() - FINDING.keys() == {"accumulator"}  # which only a kernel is given
+
+
+@pytest.mark.parametrize(("fault", "finding"), FINDING.items())
+def test_a_broken_miniature_is_caught_by_its_own_family(fault, finding):
     family = FAMILY.get(fault, fault)
     cases = (family, "worked-example")
     report = rmsproof.check(
         Miniature, None, "float32", "torch", cases=cases, arguments={"fault": fault}
     )
     assert family in {result.family for result in report.failures}
+    assert finding is None or finding in {found.id for found in report.findings}
 
 
 def optax_style(inside, step_size, gamma, eps):

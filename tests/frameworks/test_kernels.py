@@ -69,6 +69,17 @@ def test_immutable_arrays_do_not_hide_an_overwritten_gradient():
     assert {result.cause for result in report.failures} == {"gradient-overwritten"}
 
 
+def test_a_kernel_that_ignores_the_accumulator_that_it_is_given():
+    last = {}
+
+    def adagrad(x, g, state, lr, eps, t):
+        last["sum"] = g * g + (last["sum"] if t > 1 else 0)
+        return x - lr * g / (np.sqrt(last["sum"]) + eps), last["sum"]
+
+    report = rmsproof.check(adagrad, cases=FEW)
+    assert {result.family for result in report.failures} == {"given-accumulator"}
+
+
 def test_the_c_example():
     report = rmsproof.check(C_KERNELS)
     assert report.passed, report

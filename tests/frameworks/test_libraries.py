@@ -119,6 +119,7 @@ def test_global_precision_is_restored():
 def test_keras_on_its_other_backends(backend, monkeypatch):
     monkeypatch.setenv("KERAS_BACKEND", backend)
     cases = [f"--case={case}" for case in ("mixed", "combined", "resume", "absent", "shapes")]
+    cases += ["--dtype=float32", "--dtype=bfloat16"]
     command = [sys.executable, "-m", "rmsproof", "check", "keras", "--dialect=keras", *cases]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

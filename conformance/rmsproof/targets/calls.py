@@ -80,4 +80,4 @@ def _on_host(value: Any) -> Any:
     if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
         value = value.detach().cpu()
         return (value.float() if value.dtype == sys.modules["torch"].bfloat16 else value).numpy()
-    return value
+    return value.numpy() if hasattr(value, "numpy") else value
