@@ -74,7 +74,8 @@ inputs, so ρ is rounded before 1−ρ is formed: that raises their worst error,
   With ρ = 0, η = 1 and g = 100 and then 0.01, the second float32 step is 100, not 1. TensorFlow's
   sparse and XLA kernels pass these cases.
 - **tf1.** The optimizers convert η, ρ and ε to float32 tensors (`_prepare`), whatever the variable's
-  format. With sparse gradients, RMSProp does not decay the rows that a round skips.
+  format; an η beyond float32's range raises. With sparse gradients, RMSProp does not decay the rows
+  that a round skips.
 - **tfjs.** Centred RMSProp subtracts ε under the root, so g = 0 gives NaN. State is found by a
   gradient's position in the call, not by its variable.
 - **mlx.** A Python learning rate becomes a float32 array, which float64 shows.

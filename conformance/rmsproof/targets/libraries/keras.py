@@ -125,7 +125,7 @@ def _route(binding: Binding, slot: str | None, paths: list[str]) -> Route:
         with _float64() if job.dtype == "float64" else ExitStack():
             return route.run(job)
 
-    return replace(route, run=run)
+    return replace(route, run=run, offer=replace(route.offer, binding=f"{binding}, on {BACKEND}"))
 
 
 def adopt(optimizer: Any, algorithm: Algorithm, options: Options) -> Route:
