@@ -11,7 +11,7 @@ from rmsproof_spec.formats import FORMATS, Array, FormatName
 from rmsproof_spec.rules import Algorithm, Settings
 
 from ..job import Description, Job, Offer, Target, Tensor, Trace, Unsupported
-from .arrays import jax_precision
+from .arrays import Arrays, jax_precision
 from .binding import Binding
 from .calls import contained, numbers
 
@@ -70,6 +70,16 @@ class Optimizer(ABC):
         """The learning rate, if it changes in round t."""
         lr = (group or self.groups[0]).lr
         return lr[t] if t and lr[t] != lr[t - 1] else None
+
+
+class OnArrays(Optimizer):
+    """An optimizer that is given arrays of a chosen kind, on a chosen device."""
+
+    def __init__(
+        self, arrays: Arrays, slot: str | None, binding: Binding, job: Job, groups: list[Group]
+    ) -> None:
+        self.arrays, self.slot = arrays, slot  # the accumulator's name in the state, where known
+        super().__init__(binding, job, groups)
 
 
 def play(job: Job, build: Callable[[Job, list[Group]], Optimizer]) -> list[Trace]:

@@ -1,6 +1,7 @@
 """optax.rmsprop and optax.adagrad, and any factory of an (init, update) pair like them."""
 
 from functools import partial
+from operator import getitem
 from typing import Any
 
 import jax
@@ -9,11 +10,11 @@ import optax
 
 from rmsproof_spec.rules import Algorithm
 
-from ...job import Job, Unsupported
+from ...job import Unsupported
 from ...options import Options
 from ..arrays import Arrays
 from ..binding import Binding
-from ..driver import Gradients, Group, Optimizer, Route, stateful
+from ..driver import Gradients, OnArrays, Route, stateful
 
 OPTIMIZERS = {"rmsprop": optax.rmsprop, "adagrad": optax.adagrad}
 
@@ -26,9 +27,7 @@ def _apply(transformation: Any, x: Any, g: Any, state: Any) -> Any:
     return optax.apply_updates(x, updates), state
 
 
-@jax.jit
-def _entry(table: Any, index: Any) -> Any:
-    return table[index]
+_entry = jax.jit(getitem)  # far quicker than indexing eagerly
 
 
 @partial(jax.jit, static_argnums=(0, 1))
@@ -37,13 +36,7 @@ def _apply_compiled(factory: Any, flags: Any, numbers: Any, x: Any, g: Any, stat
     return _apply(factory(**dict(flags), **numbers), x, g, state)
 
 
-class Optax(Optimizer):
-    def __init__(
-        self, arrays: Arrays, slot: str | None, binding: Binding, job: Job, groups: list[Group]
-    ) -> None:
-        self.arrays, self.slot = arrays, slot  # the accumulator's field in the state, where known
-        super().__init__(binding, job, groups)
-
+class Optax(OnArrays):
     def build(self) -> None:
         self.params = self._tree({i: tensor.x for i, tensor in self.tensors.items()})
         self.transformation = self._new()

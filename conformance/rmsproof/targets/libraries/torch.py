@@ -8,25 +8,19 @@ import torch
 
 from rmsproof_spec.rules import Algorithm
 
-from ...job import FEATURES, Job, Sparse, Unsupported
+from ...job import FEATURES, Sparse, Unsupported
 from ...options import Options
 from ..arrays import Arrays
 from ..binding import Binding
 from ..calls import require_intact
-from ..driver import Gradients, Group, Optimizer, Route, stateful
+from ..driver import Gradients, Group, OnArrays, Route, stateful
 
 OPTIMIZERS = {"rmsprop": torch.optim.RMSprop, "adagrad": torch.optim.Adagrad}
 
 PATHS = {"for-loop": {"foreach": False}, "foreach": {"foreach": True}, "fused": {"fused": True}}
 
 
-class Torch(Optimizer):
-    def __init__(
-        self, arrays: Arrays, slot: str | None, binding: Binding, job: Job, groups: list[Group]
-    ) -> None:
-        self.arrays, self.slot = arrays, slot  # the accumulator's key in the state, where known
-        super().__init__(binding, job, groups)
-
+class Torch(OnArrays):
     def build(self) -> None:
         for i, tensor in self.tensors.items():
             self.x[i] = torch.nn.Parameter(self.arrays.copy(tensor.x))
