@@ -15,6 +15,7 @@ from rmsproof.options import Options
 from rmsproof.targets import open_target
 
 NOT_NEGATIVE = r"(1 - )?rho|eps|lr\[t\]|root( \+ eps)?|.*\*\* 2|(rho \* )?r\[start:stop\]"
+NO_LATER = r"(start|0)( [-/%] \d+)?( \+ (0|9[56]))?"  # than the block's end
 # Patterns of the mutants that compute the very same function, with model-written reasons.
 EQUIVALENT = {
     rf"abs\(({NOT_NEGATIVE})\)|maximum\(({NOT_NEGATIVE}), -1000000.0\)": "it is never negative",
@@ -22,7 +23,7 @@ EQUIVALENT = {
     r"(\(-g\)|abs\(g\)) \*\* 2": "the square loses the sign",
     r"^out = np.ones": "every element is overwritten",
     r"^r = np.zeros\(d \+ 1|range\(0, d \+ 1, 96\)|else d \+ 1$": "what is added is never used",
-    r"if (True|96 < d|start \+ 96 (<= d|!= d|< d \+ 1)|(start|0)( [-/%] \d+)?( \+ (0|9[56]))? < d) else d$": (
+    rf"if (True|96 < d|start \+ 96 (<= d|!= d|< d \+ 1)|{NO_LATER} < d) else d$": (
         "slices stop at d anyway, and the else branch is still taken only in the last block"
     ),
 }
@@ -30,7 +31,7 @@ ENDURANCE = Path(__file__).parents[1] / "examples/endurance.json"
 
 
 def is_equivalent(line):
-    return any(re.search(pattern, line) for pattern in EQUIVALENT)
+    return "np.where" not in line and any(re.search(pattern, line) for pattern in EQUIVALENT)
 
 
 def _passes(function, algorithm, options):

@@ -1,6 +1,5 @@
 """Small implementations with one thing wrong that is not a catalogued formula, or is a rounding."""
 
-import ml_dtypes
 import numpy as np
 
 
@@ -46,9 +45,10 @@ def float32_settings(x, grads, *, lr, rho, eps):
 
 lerp = rmsprop_with(average=lambda r, g, rho: r + (1 - rho) * (g * g - r))
 nan_at_zero = rmsprop_with(step=lambda lr, g, r, eps, t: lr * g / (r * (1 / np.sqrt(r)) + eps))
-bfloat16_state = rmsprop_with(
-    average=lambda r, g, rho: through(ml_dtypes.bfloat16, rho * r + (1 - rho) * g * g)
-)
+
+
+def state_in(dtype):
+    return rmsprop_with(average=lambda r, g, rho: through(dtype, rho * r + (1 - rho) * g * g))
 
 
 def with_options(fault=None, lr_inside=False, decoupled=False):

@@ -1,12 +1,12 @@
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 from planted import FAULTS, planted
 
 import rmsproof
 from miniatures import (
-    bfloat16_state,
     float32_settings,
     in_float32,
     lerp,
@@ -14,6 +14,7 @@ from miniatures import (
     only_at,
     rmsprop_with,
     scaled,
+    state_in,
     with_options,
 )
 from rmsproof.diagnosis.rereadings import REREADINGS
@@ -63,9 +64,11 @@ def test_sixteen_bits_are_enough_to_diagnose_from(dtype):
     [
         (lerp, "float32", {"accumulator-cancels": None}),
         (nan_at_zero, "float32", {"nan-at-zero": None}),
-        (bfloat16_state, "float32", {"narrow-state": 8}),
+        (state_in(ml_dtypes.bfloat16), "float32", {"narrow-state": 8}),
         (float32_settings, "float64", {"narrow-settings": 24}),
         (in_float32, "float64", {"narrow-parameters": 24}),
+        (state_in(np.float32), "float64", {"narrow-state": 24}),
+        (state_in(np.float16), "float32", {"narrow-state": 11}),
     ],
 )
 def test_poor_rounding_is_told_from_wrong_mathematics(target, dtype, expected):

@@ -12,7 +12,7 @@ from rmsproof_spec.band import JUDGED_WITHIN, Band, Run, band, judge, rounds
 from rmsproof_spec.deviations import Formula
 from rmsproof_spec.formats import Array, Format
 from rmsproof_spec.rounding import Model
-from rmsproof_spec.rules import Settings
+from rmsproof_spec.rules import RULES, Settings
 
 from ..observation import Observation
 
@@ -70,6 +70,8 @@ class Batch(Struct, frozen=True):
             close = abs(seen - predicted) <= rounding * abs(seen) + verdict.slack
             broken = (seen == 0) | np.isinf(seen) | (np.isnan(seen) & ~np.isinf(predicted))
             unchecked = np.isinf(bounds.step_hi) & np.isfinite(self.run.x[:-1]) & ~(close | broken)
+        if rule.narrow and unchecked.any():  # but inputs beyond a narrower range may give anything
+            unchecked &= np.isfinite(band(RULES[formula.algorithm], model, self.run).step_hi)
         return np.asarray((verdict.wrong | unchecked) & self.valid)
 
     def _quick_misfits(self, formula: Formula) -> Array:

@@ -50,6 +50,11 @@ def diagnose(
         diagnosis.account_for(groups[key])
     if strict and (hazards := _failing([pair for pair in judged if pair[1].tier == "hazard"])):
         names = ", ".join(dict.fromkeys(result.case.rpartition("/")[2] for result in hazards))
+        answered = [
+            o for o, r in judged if r.tier == "hazard" and r.status == "fail" and o.sightings
+        ]
+        if any(positions.inconsistent([outcome]) for outcome in answered):
+            names += "; in some, the result depends on the position"
         fix = "hold the settings, the accumulator and the intermediates in a wider format"
         diagnosis.found.append(
             wording.finding("hazard", f"these hazards fail: {names}", hazards, fix=fix)
@@ -177,9 +182,10 @@ class Diagnosis:
             if result.family == "defaults":
                 self.found += _wrong_defaults(formula, outcome, result)
             elif fault := next((r for r in REREADINGS if r.reproduces(formula, outcome)), None):
-                # Its kin that no rereading fits, such as tensors of unlike length, go with it.
-                kin = [r for o, r in left if r.family == result.family]
-                self.found.append(wording.finding(fault.id, fault.says, kin, fix=fault.fix))
+                self.found.append(wording.finding(fault.id, fault.says, [result], fix=fault.fix))
+                if fault.id == "state-shared":  # between tensors of unlike length too, in some way
+                    kin = [r for _, r in left if r.family == result.family]
+                    self.found[-1] = wording.about(self.found[-1], kin)
         named = {case for f in self.found if f.id in _BEHAVIOUR_IDS for case in f.cases}
         if rest := [result for _, result in left if result.case not in named]:
             self.found.append(wording.unexplained(rest))

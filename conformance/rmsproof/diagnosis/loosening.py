@@ -45,7 +45,10 @@ def _scatter(formula: Formula, sample: Batch) -> float:
         clear = abs(predicted) > ulp[:-1] / sample.fmt.u / 64  # x drowns little of it
     s = sample.run.settings
     order = np.lexsort((abs(sample.run.grads[0]), s.eps, sample.run.lr[0]))
-    errors = errors[0, order][(clear & np.isfinite(errors))[0, order]]
+    # Not those that an underflow ruins, nor those in which the rounding happens to cancel.
+    errors = errors[0, order][(clear & (abs(errors) < 1 / 32))[0, order]]
+    errors = errors[np.diff(errors, append=np.inf) != 0]  # the same inputs, run again
+    errors = errors[abs(errors) > np.quantile(abs(errors), 0.9) / 32] if len(errors) else errors
     if len(errors) < 16:
         return 0.0
     # A wrong formula errs alike on neighbouring gradients, or by a few fixed amounts, or one way only.

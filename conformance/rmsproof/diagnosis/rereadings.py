@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from rmsproof_spec.band import Run, band, judge
 from rmsproof_spec.deviations import Change, Formula
 from rmsproof_spec.formats import Array
-from rmsproof_spec.rules import Rule
+from rmsproof_spec.rules import Rule, Settings
 
 from ..observation import Observation
 from ..outcome import Outcome
@@ -69,14 +69,23 @@ def _one_state(formula: Formula, outcome: Outcome) -> Iterator[Reading]:
         yield formula.rule, Run(seen[0].case.settings, lr, before, grads), after
 
 
-def _settings_of(which: int) -> Callable[[Formula, Outcome], Iterator[Reading]]:
+def _settings_of(which: int, *names: str) -> Callable[[Formula, Outcome], Iterator[Reading]]:
     def readings(formula: Formula, outcome: Outcome) -> Iterator[Reading]:
-        case = _seen(outcome)[which].case
-        return (
-            _reading(formula.rule, s, settings=case.settings, lr=case.lr) for s in _seen(outcome)
-        )
+        lender = _seen(outcome)[which].case
+        borrowed = {name: getattr(lender.settings, name) for name in names if name != "lr"}
+        for seen in _seen(outcome):
+            lr = (lender if "lr" in names else seen.case).lr
+            yield _reading(
+                formula.rule, seen, settings=replace(seen.case.settings, **borrowed), lr=lr
+            )
 
     return readings
+
+
+def _never_moved(formula: Formula, outcome: Outcome) -> Iterator[Reading]:
+    still = formula.changed(Change("step-missing")).rule
+    for seen in _seen(outcome):
+        yield _reading(still if (seen.x == seen.x[0]).all() else formula.rule, seen)
 
 
 def _absent_as_zero(formula: Formula, outcome: Outcome) -> Iterator[Reading]:
@@ -153,11 +162,25 @@ REREADINGS = (
         Rereading(
             "settings-shared",
             ("groups", "instances"),
-            f"the settings of the {name} group or optimizer are used for all",
+            f"the {whose} group or optimizer lends its {what} to the others",
             "read each setting from the parameter's own group",
-            _settings_of(which),
+            _settings_of(which, *names),
         )
-        for name, which in (("first", 0), ("last", -1))
+        for what, names in (
+            *(
+                (name, [name])
+                for name in ("lr", "rho", "eps", "momentum", "weight_decay", "maximize")
+            ),
+            ("settings", ["lr", *Settings.__struct_fields__]),
+        )
+        for whose, which in (("first", 0), ("last", -1))
+    ),
+    Rereading(
+        "tensor-not-updated",
+        ("shapes", "tensors", "groups", "late", "absent", "resume", "instances", "sparse"),
+        "a tensor with a gradient never moves",
+        "update each parameter itself, not a copy; and include those that are added later",
+        _never_moved,
     ),
     Rereading(
         "missing-gradient-as-zero",

@@ -126,12 +126,18 @@ def _span(numbers: list[int]) -> str:
     return f"{low:,}" if low == high else f"{low:,} to {high:,}"
 
 
+def _alike(p: float, q: float) -> bool:
+    """Also in how far they are from 1, which is what matters of a factor."""
+    return math.isclose(p, q, rel_tol=0.01) and math.isclose(p - 1, q - 1, rel_tol=0.01)
+
+
 def merged(findings: list[Finding]) -> list[Finding]:
     """One finding for each cause, however many formats and code paths show it."""
     kept: list[Finding] = []
     for new in findings:
         for i, old in enumerate(kept):
-            if old.id == new.id and math.isclose(old.value or 0, new.value or 0, rel_tol=0.01):
+            same_words = old.message == new.message or new.id != "settings-shared"
+            if old.id == new.id and same_words and _alike(old.value or 0, new.value or 0):
                 fields = ("dtypes", "paths", "cases")
                 both = {f: tuple(dict.fromkeys(getattr(old, f) + getattr(new, f))) for f in fields}
                 kept[i] = replace(old, **both)

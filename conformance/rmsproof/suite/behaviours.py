@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import asdict, replace
 
-from rmsproof_spec.dialects import Convention
+from rmsproof_spec.dialects import Convention, Defaults
 from rmsproof_spec.formats import Format
 from rmsproof_spec.rules import OPTIONS, Algorithm
 
@@ -114,14 +114,19 @@ def behaviour_trials(algorithm: Algorithm, fmt: Format, convention: Convention) 
     for name, (_, trials) in BEHAVIOURS.items():
         yield from trials(Bench(algorithm, fmt, name))
     if convention.defaults is not None:
-        yield _with_defaults(Bench(algorithm, fmt, "defaults"), asdict(convention.defaults))
+        yield _with_defaults(
+            Bench(algorithm, fmt, "defaults"), convention.defaults, convention.start
+        )
 
 
-def _with_defaults(b: Bench, defaults: dict[str, Any]) -> Trial:
-    declared = {name: value for name, value in defaults.items() if value is not None}
+def _with_defaults(b: Bench, defaults: Defaults, start: float) -> Trial:
+    declared = {name: value for name, value in asdict(defaults).items() if value is not None}
     eps = declared.get("eps", b.eps)
     histories = [b.near(size, 3) for size in (eps, 8 * eps, math.sqrt(eps), 1, 4)]
     draft = Draft("no-arguments", histories, **declared)
+    if start and b.algorithm == "rmsprop":  # ε shows only once the start value is forgotten
+        there_and_back = [[*history, *(-g for g in history)] for history in histories]
+        draft = replace(draft, histories=there_and_back, rounds=300, period=6)
     tier: Tier = "required" if eps >= b.fmt.tiny else "hazard"
     case = b.inputs(draft, "A default that differs from the dialect's.", tier).case()
     return _trial(Part(case), features="defaults", defaulted=frozenset(declared))

@@ -105,6 +105,15 @@ DEVIATIONS = (
         RMSPROP,
     ),
     Deviation(
+        "rho-clamped",
+        "rho",
+        "a ρ above {k} is lowered to that",
+        "use the ρ that is passed",
+        reads("rho", lambda a, s, k: a.absolute(a.minimum(s.rho, a.setting(k)))),
+        Constant("fraction", 0.99),
+        RMSPROP,
+    ),
+    Deviation(
         "rho-squared",
         "rho",
         "ρ² is used in place of ρ",

@@ -68,6 +68,11 @@ DEVIATIONS = (
         "the accumulator is used without taking its root",
         stages(denominator=lambda a, at, r: a.add(r, at.s.eps)),
     ),
+    _placed(
+        "denominator-missing",
+        "the gradient is not divided by anything: this is SGD",
+        stages(denominator=lambda a, at, r: a.number(1)),
+    ),
     Deviation(
         "eps-subtracted-when-centered",
         "centred denominator",
@@ -97,6 +102,14 @@ DEVIATIONS = (
         "use ε and the gradient as they are passed",
         reads("eps", lambda a, s, k: a.rounded(s.eps * a.setting(k))),
         Constant("positive", 10, low=1e-6),
+    ),
+    Deviation(
+        "eps-clamped",
+        "eps",
+        "an ε below {k} is raised to that",
+        "use the ε that is passed",
+        reads("eps", lambda a, s, k: a.maximum(s.eps, a.setting(k))),
+        Constant("positive", 1e-7, low=1e-40, high=1),
     ),
     Deviation(
         "eps-squared",

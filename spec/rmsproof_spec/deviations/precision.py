@@ -21,7 +21,7 @@ def _narrow(name: str, what: str, *parts: str) -> Deviation:
     def edit(rule: Rule, k: Any) -> Rule:
         return replace(rule, narrow=tuple((part, FORMAT_WITH_BITS[int(k)]) for part in parts))
 
-    says, fix = f"{what} only the {{k}}", "keep the tensor's precision, or more, throughout"
+    says, fix = f"{what} only about the {{k}}", "keep the tensor's precision, or more, throughout"
     return Deviation(name, "precision", says, fix, edit, Constant("bits", 24), loosens=True)
 
 
@@ -44,7 +44,7 @@ DEVIATIONS = (
         loosens=True,
     ),
     _narrow("narrow-settings", "some of η, ρ and ε are held with", "settings"),
-    _narrow("narrow-state", "the accumulator is held with", "settings", "state"),
+    _narrow("narrow-state", "the accumulator, or its root, is held with", "settings", "state"),
     _narrow("narrow-arithmetic", "the step is computed with", "settings", "state", "step"),
     _narrow(
         "narrow-parameters",

@@ -122,6 +122,19 @@ DEVIATIONS = (
         around("finish", lambda old, k, a, at, step: clip(a, old(a, at, step), k)),
         Constant("positive", 1, low=1e-4, high=1e19),
     ),
+    Deviation(
+        "direction-clipped",
+        "step limit",
+        "the scaled gradient is clipped to ±{k}, before η is applied",
+        "remove the clipping",
+        around(
+            "finish",
+            lambda old, k, a, at, step: a.rounded(
+                at.lr * clip(a, a.quotient(a.number(1), old(a, at, step), at.lr), k)
+            ),
+        ),
+        Constant("positive", 1, low=1e-4, high=1e4),
+    ),
     _hidden_momentum("hidden-momentum", "", lr_outside_buffer),
     _hidden_momentum("hidden-momentum-lr-inside", " with η inside the buffer", lr_inside_buffer),
     _hidden_momentum("hidden-nesterov", " in Nesterov's form", nesterov),
