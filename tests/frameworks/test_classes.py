@@ -100,13 +100,13 @@ FINDING = {  # None: it is caught, but no known cause need fit
     "layout": "position-dependent",
     "schedule": "schedule-ignored",
     "defaults": "default-eps",
-    "shapes": None,
+    "shapes": "tensor-not-updated",
     "tensors": "state-shared",
     "groups": "settings-shared",
-    "late": None,
+    "late": "tensor-not-updated",
     "absent": "missing-gradient-as-zero",
     "resume": "state-lost-on-resume",
-    "instances": None,
+    "instances": "settings-shared",
     "sparse": "sparse-duplicates-not-summed",
     "momentum": "momentum-ignored",
     "centered": None,
@@ -214,6 +214,8 @@ def test_a_subclass_inherits_the_arguments_that_it_passes_on():
 
 
 def test_a_users_factory_is_not_brought_nearer_to_the_dialect():
-    report = rmsproof.check("optax:adagrad", dtype="float32", cases=FEW[:2])
+    report = rmsproof.check(
+        "optax:adagrad", dtype="float32", cases=("worked-example", "zeros", *FEW[:2])
+    )
     found = {finding.id: finding.value for finding in report.findings}
     assert found == {"eps-inside-root": None, "initial-accumulator": pytest.approx(0.1)}

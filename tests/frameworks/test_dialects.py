@@ -51,11 +51,9 @@ def test_every_convention_matters(name, algorithm):
         choice = replace(options, dialect=changed, dtypes=(dtype,), cases=families)
         return any(result.status == "fail" for result in examine(target, algorithm, choice).results)
 
-    # Beside a start value of 0.1 or 1, only float64 shows the default ε; and tf1 fails in float64.
-    dtype = "float64" if convention.start and name != "tf1" else "float32"
+    # Beside AdaGrad's start value of 0.1, only float64 shows the default ε.
+    dtype = "float64" if algorithm == "adagrad" and name in ("optax", "keras") else "float32"
     assert not failing(convention, dtype, "mixed", *SHOWN_BY.values())
     for field, value in changes(convention):
-        if name == "tf1" and field == "defaults" and value.eps != convention.defaults.eps:
-            continue
         changed = replace(convention, **{field: value})
         assert failing(changed, dtype, SHOWN_BY.get(field, "mixed")), (field, value)

@@ -36,6 +36,8 @@ def test_a_result_that_depends_on_position(library, dtype, path, g, eps, length,
     assert np.isnan(x[0]) and x[-1] == 0  # the vector body, and the tail
     found = hazards(library, "adagrad", dtype)
     assert found[hazard, path].cause == "not-finite"
+    report = rmsproof.check(library, "adagrad", dtype, library, cases=hazard, strict=True)
+    assert "depends on the position" in report.findings[0].message
 
 
 @pytest.mark.parametrize(
