@@ -130,7 +130,7 @@ def test_an_epsilon_that_underflows_is_a_hazard_only_if_it_shows():
     report = audit(train(x[0], grads, **settings), grads, **settings)
     [hazard] = report.hazards
     assert (hazard.id, hazard.first.index, report.not_finite.round) == ("not-finite", (5,), 2)
-    assert report.passed and "not finite in round 2" in str(report)
+    assert report.passed and "not finite in round 2" in " ".join(str(report).split())
     wide = train(x[0].astype(np.float32), grads.astype(np.float32), **settings).astype(np.float16)
     assert audit(wide, grads, strict=True, **settings).passed
 

@@ -78,3 +78,11 @@ def test_fuzz_is_seeded_and_passes_a_right_implementation():
 
 def test_fuzz_with_no_time_does_not_pass():
     assert rmsproof("fuzz", "numpy", "--seconds", "0").status == 2
+
+
+def test_strict_fuzzing_adds_the_hazards(module):
+    outcome = rmsproof("fuzz", "numpy", "--dtype", "float16", "--strict", "--json", "-")
+    assert (outcome.status, json.loads(outcome.out)["saved"]) == (1, "fuzz-eps-underflows.json")
+    assert (
+        rmsproof("check", "numpy", "--strict", "--replay", "fuzz-eps-underflows.json").status == 1
+    )

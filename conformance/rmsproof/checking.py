@@ -87,7 +87,9 @@ def check_target(target: Target, options: Options) -> Report:
     results: list[Result] = []
     findings: list[Finding] = []
     comparisons: list[Comparison] = []
-    notes, advice, editions = [], [], []
+    notes: list[str] = []
+    advice: list[str] = []
+    editions: list[str] = []
     for algorithm in algorithms:
         seen = examine(target, algorithm, options)
         results += seen.results
@@ -142,7 +144,8 @@ def algorithms_to_check(target: Target, options: Options) -> tuple[list[Algorith
 
 def examine(target: Target, algorithm: Algorithm, options: Options) -> Examination:
     offer = target.description.offers[algorithm]
-    outcomes, editions = [], []
+    outcomes: list[Outcome] = []
+    editions = []
     for dtype in options.dtypes or _usual_formats(offer.dtypes, options):
         trials, edition = trials_for(algorithm, dtype, offer.features, options)
         editions.append(edition)

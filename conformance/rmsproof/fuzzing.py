@@ -20,6 +20,7 @@ from .report import Result
 from .running import Runner
 from .suite.extensions import USUAL
 from .suite.trial import Part, Trial
+from .vectors import store
 from .vectors.format import Inputs
 
 
@@ -68,7 +69,10 @@ def fuzz(target: Target, options: Options, seed: int, examples: int, seconds: fl
     for done, runner in enumerate(able):
         share = (deadline - time.monotonic()) / (len(able) - done)
         count = -(-examples // len(able))
-        _search(runner, formulas[runner.algorithm], options, campaign, count, share, deadline)
+        if options.strict:
+            campaign.failure = _failing_hazard(runner, formulas[runner.algorithm])
+        if not campaign.failure:
+            _search(runner, formulas[runner.algorithm], options, campaign, count, share, deadline)
         if campaign.failure:
             break
     return campaign
@@ -77,6 +81,17 @@ def fuzz(target: Target, options: Options, seed: int, examples: int, seconds: fl
 def _formula(target: Target, algorithm: Algorithm, options: Options) -> Formula:
     """The dialect's; where that leaves a choice, the one that the target makes."""
     return examine(target, algorithm, replace(options, cases=("momentum", "weight-decay"))).formula
+
+
+def _failing_hazard(runner: Runner, formula: Formula) -> Counterexample | None:
+    """The search draws only required cases, so strictness adds the stored hazards."""
+    file = store.load(runner.algorithm, runner.dtype)
+    for vector in file.vectors if file else ():
+        if vector.tier == "hazard":
+            result = runner.attempt(Trial((Part(vector.case()),))).result(formula)
+            if result.status == "fail":
+                return Counterexample(vector.inputs(), result)
+    return None
 
 
 def _search(

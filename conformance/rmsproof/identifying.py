@@ -43,14 +43,17 @@ def identify(target: Target, options: Options) -> list[Identity]:
     algorithms, unchecked = algorithms_to_check(target, options)
     if unchecked:
         raise UsageError("; ".join(unchecked))
-    return [_identity(target, examine(target, algorithm, options)) for algorithm in algorithms]
+    return [
+        _identity(target, examine(target, algorithm, options), options.strict)
+        for algorithm in algorithms
+    ]
 
 
-def _identity(target: Target, seen: Examination) -> Identity:
+def _identity(target: Target, seen: Examination, strict: bool) -> Identity:
     algorithm = seen.formula.algorithm
     if all(result.status == "unsupported" for result in seen.results):
         raise UsageError(f"{algorithm}: {seen.results[0].message if seen.results else 'no case'}")
-    diagnosis = diagnose(seen.formula, seen.convention, seen.judged)
+    diagnosis = diagnose(seen.formula, seen.convention, seen.judged, strict)
     findings = tuple(diagnosis.findings)
     if not diagnosis.formulas:
         return Identity(algorithm=algorithm, formula=(), findings=findings)
@@ -60,19 +63,7 @@ def _identity(target: Target, seen: Examination) -> Identity:
     answered = [outcome for outcome in seen.outcomes if outcome.sightings]
     extensions = sorted({o for outcome in answered for o in outcome.trial.case.settings.options()})
     by_default = _at_defaults(target, seen, formula)
-    pinned = (
-        {
-            c.name.removesuffix("-fixed"): c.value
-            for c in by_default.changes
-            if c.name in FIXED_SETTINGS
-        }
-        if by_default
-        else {}
-    )
-    same = (
-        by_default
-        and formula.changed(*(Change(f"{k}-fixed", v) for k, v in pinned.items())) == by_default
-    )
+    convention = _convention(formula, seen.convention, extensions, _defaults(formula, by_default))
     return Identity(
         algorithm=algorithm,
         formula=lines(formula),
@@ -80,12 +71,16 @@ def _identity(target: Target, seen: Examination) -> Identity:
         at_defaults=lines(by_default) if by_default else (),
         dialects=dialects_declaring(formula),
         findings=findings,
-        convention=None
-        if any(finding.id == "unexplained" for finding in findings)
-        else _convention(
-            formula, seen.convention, extensions, Defaults(**pinned) if same else None
-        ),
+        convention=None if any(f.id == "unexplained" for f in findings) else convention,
     )
+
+
+def _defaults(formula: Formula, by_default: Formula | None) -> Defaults | None:
+    """A dialect can declare them only if nothing but the settings differs by default."""
+    fixed = [c for c in by_default.changes if c.name in FIXED_SETTINGS] if by_default else []
+    if formula.changed(*fixed) != by_default:
+        return None
+    return Defaults(**{change.name.removesuffix("-fixed"): change.value for change in fixed})
 
 
 def _at_defaults(target: Target, seen: Examination, formula: Formula) -> Formula | None:
@@ -124,17 +119,19 @@ def _convention(
     formula: Formula, held_to: Convention, extensions: list[str], defaults: Defaults | None
 ) -> Convention:
     changes = {change.name: change for change in formula.changes}
+
+    def declared(name: str) -> bool:
+        return changes.pop(name, None) is not None
+
     fields: dict[str, Any] = {"centered": "centered" in extensions}
-    if changes.pop("eps-inside-root", None):
+    if declared("eps-inside-root"):
         fields["epsilon"] = "inside"
-    elif held_to.epsilon == "absent" and changes.pop("eps-absent", None):
+    elif held_to.epsilon == "absent" and declared("eps-absent"):
         fields["epsilon"] = "absent"
-    if start := changes.pop("initial-accumulator", None):
-        fields["start"] = start.value
+    if "initial-accumulator" in changes:
+        fields["start"] = changes.pop("initial-accumulator").value
     if "momentum" in extensions:
-        fields["momentum"] = (
-            "lr-inside" if changes.pop("lr-inside-momentum", None) else "lr-outside"
-        )
+        fields["momentum"] = "lr-inside" if declared("lr-inside-momentum") else "lr-outside"
     if "weight_decay" in extensions:
-        fields["weight_decay"] = "decoupled" if changes.pop("decoupled-decay", None) else "coupled"
+        fields["weight_decay"] = "decoupled" if declared("decoupled-decay") else "coupled"
     return Convention(**fields, defaults=defaults, deviations=tuple(changes.values()))

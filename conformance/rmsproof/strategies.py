@@ -70,7 +70,7 @@ class _Choices:
             case 1:
                 return self.draw(_EVERYDAY)
             case kind:
-                return self.size(-reach, reach, around) * (-1) ** kind
+                return self.size(-reach, reach, around) * (1 if kind == 2 else -1)
 
     def option(self, name: str, reach: int) -> bool | float:
         if name in ("centered", "maximize"):

@@ -11,10 +11,9 @@ from typer import Option
 from .. import terminal
 from ..errors import UsageError
 from ..files import STANDARD_OUTPUT, write_output
-from ..options import assignments
 from ..request import Request, project_request
 from . import shared
-from .opening import opened
+from .opening import opened, requested
 
 app = typer.Typer()
 
@@ -65,16 +64,16 @@ def check(
     project = Request() if no_project else project_request()
     if cases or replay:  # the project's baseline is of the whole suite
         project = replace(project, baseline=None)
-    request = Request(
+    request = requested(
+        algorithm,
+        dtype,
+        arguments,
+        names,
         target=target,
         exec=command,
         results=results,
-        algorithm=tuple(algorithm or ()),
-        dtype=tuple(dtype or ()),
         dialect=dialect,
         strict=strict,
-        set=assignments(arguments),
-        map=assignments(names),
         vectors=vectors,
         arrays=arrays,
         device=device,

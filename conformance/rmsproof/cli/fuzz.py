@@ -9,11 +9,10 @@ from typer import Option
 
 from .. import terminal
 from ..files import STANDARD_OUTPUT, write_json
-from ..options import assignments, target_flags
+from ..options import target_flags
 from ..report import Report
-from ..request import Request
 from . import shared
-from .opening import opened
+from .opening import opened, requested
 
 app = typer.Typer()
 
@@ -34,22 +33,15 @@ def fuzz(
         Path | None,
         Option(metavar="FILE", help="Where a failing case goes; fuzz-ID.json if omitted."),
     ] = None,
+    strict: shared.Strict = None,
     arrays: shared.Arrays = None,
     device: shared.Device = None,
     timeout: shared.Timeout = None,
     json: shared.Json = None,
 ) -> None:
     """Search beyond the vectors with Hypothesis, and shrink what fails."""
-    options = Request(
-        algorithm=tuple(algorithm or ()),
-        dtype=tuple(dtype or ()),
-        dialect=dialect,
-        set=assignments(arguments),
-        map=assignments(names),
-        arrays=arrays,
-        device=device,
-        timeout=timeout,
-    ).options()
+    running = {"arrays": arrays, "device": device, "timeout": timeout, "strict": strict}
+    options = requested(algorithm, dtype, arguments, names, dialect=dialect, **running).options()
     subject, words = opened(target, command, None, options)
     with subject, tempfile.TemporaryDirectory() as scratch:
         from hypothesis.configuration import set_hypothesis_home_dir

@@ -10,10 +10,8 @@ from rmsproof_spec.dialects import Dialect
 
 from .. import terminal
 from ..files import STANDARD_OUTPUT, write_json
-from ..options import assignments
-from ..request import Request
 from . import shared
-from .opening import opened
+from .opening import opened, requested
 
 if TYPE_CHECKING:
     from ..identifying import Identity
@@ -33,22 +31,15 @@ def identify(
     save: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write it as a dialect, in JSON or TOML.")
     ] = None,
+    strict: shared.Strict = None,
     arrays: shared.Arrays = None,
     device: shared.Device = None,
     timeout: shared.Timeout = None,
     json: shared.Json = None,
 ) -> None:
     """Say which formula an implementation computes, conforming or not."""
-    options = Request(
-        algorithm=tuple(algorithm or ()),
-        dtype=tuple(dtype or ()),
-        dialect=dialect,
-        set=assignments(arguments),
-        map=assignments(names),
-        arrays=arrays,
-        device=device,
-        timeout=timeout,
-    ).options()
+    running = {"arrays": arrays, "device": device, "timeout": timeout, "strict": strict}
+    options = requested(algorithm, dtype, arguments, names, dialect=dialect, **running).options()
     subject, _ = opened(target, command, None, options)
     with subject:
         from .. import identifying
@@ -67,7 +58,7 @@ def identify(
         )
     if save and known:
         conventions = {identity.algorithm: identity.convention for identity in identities}
-        write_dialect(save, Dialect(version=1, name=save.stem, **conventions))  # type: ignore[arg-type]
+        write_dialect(save, Dialect(version=1, name=save.stem, **conventions))
     elif save:
         typer.echo(f"{save} is not written: no known formula accounts for all of this", err=True)
     raise typer.Exit(0 if known else 1)

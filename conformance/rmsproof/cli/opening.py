@@ -1,10 +1,29 @@
 """Opening the target that a command line names, always in a process of its own."""
 
 from pathlib import Path
+from typing import Any
 
 from ..errors import UsageError
 from ..job import Target
-from ..options import Options
+from ..options import Options, assignments
+from ..request import Request
+
+
+def requested(
+    algorithm: list[str] | None,
+    dtype: list[str] | None,
+    arguments: list[str] | None,
+    names: list[str] | None,
+    **single: Any,
+) -> Request:
+    """From the repeatable options, and the others by name."""
+    return Request(
+        algorithm=tuple(algorithm or ()),
+        dtype=tuple(dtype or ()),
+        set=assignments(arguments),
+        map=assignments(names),
+        **single,
+    )
 
 
 def opened(

@@ -7,7 +7,9 @@ from typing import Annotated, TypeVar
 import typer
 
 from ..errors import UsageError
+from ..files import STANDARD_OUTPUT, write_json
 from ..options import algorithms_named, dtypes_named
+from ..terminal import printable
 from . import shared
 from .export import export
 
@@ -35,6 +37,13 @@ def _wanted(
     return algorithm in (algorithms_named(algorithms) or [algorithm]) and dtype in (
         dtypes_named(dtypes) or [dtype]
     )
+
+
+def _show(lines: Iterable[str], json: Path | None, document: dict[str, object]) -> None:
+    if json != STANDARD_OUTPUT:
+        typer.echo("\n".join(map(printable, lines)))
+    if json:
+        write_json(json, {"version": 1, **document})
 
 
 @group.command()
@@ -68,7 +77,10 @@ def build(
 
 @group.command()
 def verify(
-    folder: Folder = None, algorithm: shared.Algorithms = None, dtype: shared.Dtypes = None
+    folder: Folder = None,
+    algorithm: shared.Algorithms = None,
+    dtype: shared.Dtypes = None,
+    json: shared.Json = None,
 ) -> None:
     """Recompute every vector, and name any that differs."""
     from ..vectors import sets
@@ -78,7 +90,8 @@ def verify(
         raise UsageError("there is no vector to verify")
     differences = list(sets.differences(files, folder is None, _progress))
     count = sum(len(file.vectors) for file in files)
-    typer.echo("\n".join(differences) or f"All {count} vectors match a fresh computation.")
+    lines = differences or [f"All {count} vectors match a fresh computation."]
+    _show(lines, json, {"passed": not differences, "vectors": count, "differences": differences})
     raise typer.Exit(1 if differences else 0)
 
 
@@ -90,6 +103,7 @@ def list_(
     kills: Annotated[
         str | None, typer.Option(metavar="FAULT", help="Only those that this fault fails.")
     ] = None,
+    json: shared.Json = None,
 ) -> None:
     """Show each vector's id, tier, size and purpose."""
     from rmsproof_spec.deviations import CATALOGUE
@@ -98,10 +112,11 @@ def list_(
 
     if kills and kills not in CATALOGUE:
         raise UsageError(f"--kills: expected one of {', '.join(CATALOGUE)}, got {kills!r}")
-    for file in sets.stored(folder):
-        for v in file.vectors if _wanted(file.algorithm, file.dtype, algorithm, dtype) else ():
-            if kills is None or kills in v.kills:
-                typer.echo(f"{v.id:<52} {v.tier:<8} T={v.rounds:<5} d={len(v.x):<3} {v.hunts}")
+    files = (f for f in sets.stored(folder) if _wanted(f.algorithm, f.dtype, algorithm, dtype))
+    vectors = [v for file in files for v in file.vectors if kills is None or kills in v.kills]
+    lines = (f"{v.id:<52} {v.tier:<8} T={v.rounds:<5} d={len(v.x):<3} {v.hunts}" for v in vectors)
+    fields = ("id", "tier", "rounds", "hunts", "kills")
+    _show(lines, json, {"vectors": [{name: getattr(v, name) for name in fields} for v in vectors]})
 
 
 group.command()(export)

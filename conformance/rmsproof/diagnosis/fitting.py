@@ -39,7 +39,8 @@ class Fitter:
         with np.errstate(all="ignore"):
             near = (predicted - self.seen) / self.size  # the same to first order, and exact enough
             far = np.arcsinh(predicted / self.floor) - self.level
-            return np.fmax(np.fmin(np.where(abs(near) < 1e-5, near, far), 50), -50)
+            residuals: Array = np.where(abs(near) < 1e-5, near, far)
+            return np.fmax(np.fmin(residuals, 50), -50)  # NaN counts as far off
 
     def loss(self, formula: Formula) -> float:
         return float(self._loss(self.residuals(formula)))
@@ -103,7 +104,8 @@ class Fitter:
         for change in self._free(formula):
             decimals = np.array([float(f"{change.value:.{digits}e}") for digits in range(17)])
             losses = self._losses_over(formula, change, decimals)
-            shortest = np.argmax(losses <= 1.02 * losses.min() + EXACTNESS / 2)
+            same = abs(decimals - decimals[-1]) <= 2 * np.spacing(decimals[-1])
+            shortest = np.argmax(same | (losses <= 1.02 * losses.min() + EXACTNESS / 2))
             formula = formula.changed(Change(change.name, float(decimals[shortest])))
         return formula
 

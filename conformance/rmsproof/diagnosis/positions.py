@@ -1,7 +1,7 @@
 """Whether the same inputs give different results in different places, and in which."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -36,10 +36,10 @@ def inconsistent(outcomes: list[Outcome]) -> bool:
 
 def affected(outcomes: list[Outcome], formula: Formula) -> str | None:
     """The smallest regular region that holds every wrong position, if most of it is wrong."""
-    wrong_at: dict[int, Array] = {}  # by length
+    wrong_at: dict[int, Any] = {}  # by length
     for outcome in outcomes:
         seen = outcome.sightings[0]
-        wrong = seen.observation.held_to(formula).wrong.any(axis=0)[seen.column]
+        wrong: Any = seen.observation.held_to(formula).wrong[:, seen.column].any(axis=0)
         wrong_at[len(wrong)] = wrong_at.get(len(wrong), False) | wrong
     spoilt = {length: wrong for length, wrong in wrong_at.items() if wrong.any()}
 

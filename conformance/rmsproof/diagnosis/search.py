@@ -171,7 +171,7 @@ def _names(formula: Formula) -> frozenset[str]:
 
 
 def _evenly(columns: Array, most: int) -> Array:
-    return columns[np.unique(np.linspace(0, len(columns) - 1, most).astype(int))]
+    return np.unique(columns[np.linspace(0, len(columns) - 1, most).astype(int)])
 
 
 def _counterexamples(batch: Batch, wrong: Array) -> Batch:

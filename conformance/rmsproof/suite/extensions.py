@@ -6,7 +6,7 @@ from itertools import combinations
 from rmsproof_spec.formats import Format
 from rmsproof_spec.rules import OPTIONS, Algorithm
 
-from .drafting import Bench, Draft, Family
+from .drafting import Bench, Draft, Family, History
 from .trial import Part, Trial
 
 USUAL: dict[str, bool | float] = {
@@ -23,7 +23,7 @@ _ZIGZAG = [0.25, 0.5, 0.125, 0.75, 0.3]
 def _ordinary(b: Bench, name: str, **options: bool | float) -> Draft:
     """Both signs, a pause and a silent coordinate, with ε and x large enough to matter."""
     paused = [b.value(1), 0, 0, b.value(), 0]
-    histories = [*(b.varied(5) for _ in range(5)), paused, [0] * 5]
+    histories: list[History] = [*(b.varied(5) for _ in range(5)), paused, [0] * 5]
     x = [*b.values(4, -1), 0, *b.values(2)]
     return Draft(name, histories, lr=0.3, rho=0.75, eps=0.3, x=x, options=options)
 
@@ -38,13 +38,13 @@ def momentum(b: Bench) -> Iterator[Draft]:
 
 def centered(b: Bench) -> Iterator[Draft]:
     yield _ordinary(b, "ordinary", centered=True)
-    histories = [[0, 0, 0], [0, b.value(), 0], [2, 2, 2], b.varied(3)]
+    histories: list[History] = [[0, 0, 0], [0, b.value(), 0], [2, 2, 2], b.varied(3)]
     yield Draft("small-eps", histories, options={"centered": True})
 
 
 def weight_decay(b: Bench) -> Iterator[Draft]:
     yield _ordinary(b, "ordinary", weight_decay=0.3)
-    histories = [[0] * 3, [0] * 3, b.varied(3), b.varied(3), b.varied(3)]
+    histories: list[History] = [[0] * 3, [0] * 3, b.varied(3), b.varied(3), b.varied(3)]
     x = [*b.values(4, 6), b.value(-3)]
     yield Draft("large-x", histories, lr=2, x=x, options={"weight_decay": 0.01})
     histories = [b.varied(5) for _ in range(3)]

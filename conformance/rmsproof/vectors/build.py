@@ -59,11 +59,8 @@ def fill(inputs: Inputs, dialect: Dialect = REFERENCE) -> Vector:
         raise UsageError(
             f"case {case.id!r}: a vector holds the plain rule; replay this case instead"
         )
-    fields = {
-        name: value for name, value in asdict(inputs).items() if name in Inputs.__struct_fields__
-    }
     expected = list(_expected(case, dialect, convention.formulas(case.algorithm)[0].rule))
-    vector = Vector(**fields, kills=[], expected=expected)
+    vector = Vector(**asdict(inputs.inputs()), kills=[], expected=expected)
     return replace(vector, kills=_kills(vector, case)) if dialect == REFERENCE else vector
 
 
@@ -112,7 +109,7 @@ def _kills(vector: Vector, case: Case) -> list[str]:
     kills = []
     for name, fault in CATALOGUE.items():
         if case.algorithm in fault.algorithms and not (fault.option or fault.loosens):
-            change = Change(name, fault.constant and fault.constant.example)
+            change = Change(name, fault.constant.example if fault.constant else None)
             x = simulate(Formula(case.algorithm).changed(change).rule, Floating(), case)
             if judge(bounds, x, case.format).wrong.any():
                 kills.append(name)

@@ -38,6 +38,10 @@ class Inputs(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
     accumulator: Annotated[list[float] | None, Meta(description="Before round 1, if given.")] = None
     grads: list[list[float]]
 
+    def inputs(self) -> "Inputs":
+        """Without the answers, if this is a vector."""
+        return Inputs(**{name: getattr(self, name) for name in Inputs.__struct_fields__})
+
     def case(self) -> Case:
         """These inputs in full, once they are found to be within the domain."""
         try:

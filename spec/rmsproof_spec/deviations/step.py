@@ -133,7 +133,7 @@ DEVIATIONS = (
                 at.lr * clip(a, a.quotient(a.number(1), old(a, at, step), at.lr), k)
             ),
         ),
-        Constant("positive", 1, low=1e-4, high=1e4),
+        Constant("positive", 0.5, low=1e-4, high=1e4),
     ),
     _hidden_momentum("hidden-momentum", "", lr_outside_buffer),
     _hidden_momentum("hidden-momentum-lr-inside", " with η inside the buffer", lr_inside_buffer),
