@@ -42,7 +42,7 @@ def trials_for(
         trials, edition = list(_stored(file, "layout" in offered, options)), file.edition
         if options.vectors is None:
             trials += extension_trials(algorithm, FORMATS[dtype], offered)
-            trials += behaviour_trials(algorithm, FORMATS[dtype], convention)
+            trials += behaviour_trials(algorithm, FORMATS[dtype], offered, convention)
     chosen = [
         trial
         for trial in trials

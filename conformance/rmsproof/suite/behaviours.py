@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -110,9 +111,12 @@ BEHAVIOURS: dict[str, tuple[str, Callable[[Bench], Iterator[Trial]]]] = {
 }
 
 
-def behaviour_trials(algorithm: Algorithm, fmt: Format, convention: Convention) -> Iterator[Trial]:
+def behaviour_trials(
+    algorithm: Algorithm, fmt: Format, offered: frozenset[str], convention: Convention
+) -> Iterator[Trial]:
+    """A behaviour that the target lacks gets one trial, by which it is counted."""
     for name, (_, trials) in BEHAVIOURS.items():
-        yield from trials(Bench(algorithm, fmt, name))
+        yield from islice(trials(Bench(algorithm, fmt, name)), None if name in offered else 1)
     if convention.defaults is not None:
         yield _with_defaults(
             Bench(algorithm, fmt, "defaults"), convention.defaults, convention.start

@@ -84,10 +84,11 @@ EXTENSIONS: dict[str, Family] = {
 
 
 def extension_trials(algorithm: Algorithm, fmt: Format, offered: frozenset[str]) -> Iterator[Trial]:
-    """An option that the target lacks is counted once, by its own family, and not again combined."""
+    """An option that the target lacks gets one trial, by which it is counted."""
     for name, family in EXTENSIONS.items():
         bench = Bench(algorithm, fmt, name)
-        for draft in family.drafts(bench):
-            allowed = offered if name == "combined" else set(OPTIONS[algorithm])
-            if set(draft.options) <= allowed:
-                yield Trial((Part(bench.inputs(draft, family.hunts).case()),), "extension")
+        allowed = offered if name == "combined" else set(OPTIONS[algorithm])
+        for draft in (d for d in family.drafts(bench) if set(d.options) <= allowed):
+            yield Trial((Part(bench.inputs(draft, family.hunts).case()),), "extension")
+            if not set(draft.options) <= offered:
+                break

@@ -25,7 +25,7 @@ from .store import stored_band
 
 DIGITS = 30
 LISTED_IN_FULL = 64  # rounds; a longer run lists its first few, its last, and every STRIDE-th
-STRIDE = 37  # a prime, so that the listed rounds fall on every phase of a period
+STRIDE = 13  # a prime, so that the listed rounds fall on every phase of a period
 
 
 def vector_file(
