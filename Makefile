@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: run test test-frameworks lint verify wheel
+.PHONY: run test test-frameworks lint verify wheel libraries
 
 run: $(VENV)/.base  ## Check one right and one wrong example
 	$(BIN)/rmsproof check examples/right.py
@@ -26,6 +26,9 @@ verify: $(VENV)/.dev  ## Recheck every proof and recompute every vector
 
 wheel: $(VENV)/.dev  ## Install a built wheel and a git URL outside the checkout, and check with each
 	bash .ci/installs
+
+libraries: $(VENV)/.frameworks  ## Regenerate docs/libraries.md
+	$(BIN)/python benchmarks/libraries.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -28,10 +28,10 @@ def named_exactly(faults, findings):
 def indistinguishable(algorithm, faults, findings, rng):
     """Whether the named faults, planted in turn, behave like the true ones on fresh inputs."""
     stated = {
-        name: f.value
-        for f in findings
+        name: finding.value
+        for finding in findings
         for name, d in CATALOGUE.items()
-        if d.describe(f.value if d.constant and d.finding == f.id else None) == f.message
+        if d.finding == finding.id and d.describe(finding.value) == finding.message
     }
     for _ in range(30):
         x, grads = rng.normal(size=20), rng.normal(size=(8, 20)) * 10 ** rng.uniform(-4, 4, 20)

@@ -93,6 +93,7 @@ def sparse(b: Bench) -> Iterator[Trial]:
         dense, given = np.zeros((len(hits), height, width)), []
         for t, rows in enumerate(hits):  # in quarters, so that duplicates add up exactly
             values = np.round(4 * np.reshape(b.values(len(rows) * width, 1), (-1, width))) / 4
+            values = abs(values) * [1, -1, 1]  # and never cancel, which would look like a skip
             np.add.at(dense[t], rows, values)
             given.append(Sparse(np.array(rows, np.int64), values.astype(b.fmt.dtype)))
         case = _case(b, name, d=height * width, histories=dense.reshape(len(hits), -1).T.tolist())
