@@ -58,7 +58,7 @@ def verdict(algorithm, faults, report, rng):
     )
 
 
-def main(count=200, seed=1):
+def main(count=300, seed=2027):
     tally, seconds = Counter(), []
     for i in range(count):
         rng = np.random.default_rng([seed, i])

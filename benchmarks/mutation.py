@@ -18,12 +18,12 @@ NOT_NEGATIVE = r"(1 - )?rho|eps|lr\[t\]|root( \+ eps)?|.*\*\* 2|(rho \* )?r\[sta
 NO_LATER = r"(start|0)( [-/%] \d+)?( \+ (0|9[56]))?"  # than the block's end
 # Patterns of the mutants that compute the very same function, with model-written reasons.
 EQUIVALENT = {
-    rf"abs\(({NOT_NEGATIVE})\)|maximum\(({NOT_NEGATIVE}), -1000000.0\)": "it is never negative",
+    rf"(?<!np.)abs\(({NOT_NEGATIVE})\)|maximum\(({NOT_NEGATIVE}), -1000000.0\)": "it is never negative",
     r"minimum\((1 - )?rho, 1000000.0\)": "it is at most 1",
     r"(\(-g\)|abs\(g\)) \*\* 2": "the square loses the sign",
     r"^out = np.ones": "every element is overwritten",
     r"^r = np.zeros\(d \+ 1|range\(0, d \+ 1, 96\)|else d \+ 1$": "what is added is never used",
-    rf"if (True|96 < d|start \+ 96 (<= d|!= d|< d \+ 1)|{NO_LATER} < d) else d$": (
+    rf"^stop = start \+ 96 if (True|96 < d|start \+ 96 (<= d|!= d|< d \+ 1)|{NO_LATER} < d) else d$": (
         "slices stop at d anyway, and the else branch is still taken only in the last block"
     ),
 }

@@ -114,7 +114,7 @@ def _run(f, x, grads, lr, rho, eps):
     rho = rho if rho is None else f.get("rho-fixed", rho)
     eps = f.get("eps-fixed", eps) * f.get("eps-scaled", 1)
     past, new = _weights(f, rho)
-    r = np.full_like(x, f.get("initial-accumulator", 0))
+    r = np.full_like(x, eps if "initial-accumulator-eps" in f else f.get("initial-accumulator", 0))
     buffer, peak, rows = np.zeros_like(x), np.zeros_like(x), [x]
     for t, g in enumerate(grads, 1):
         given, eta = _rate(f, lr, t)

@@ -165,3 +165,8 @@ def test_a_broken_learning_rate_decay_is_named(lag, fault):
         return planted("adagrad", {})(x, grads, lr=rates, eps=eps)
 
     assert findings(adagrad, "adagrad") == {fault: None}
+
+
+def test_a_small_constant_is_refitted_on_the_long_runs():
+    faults = {"eps-absent": None, "hidden-lr-decay": 0.0001150746545320795}
+    assert findings(planted("rmsprop", faults), dtype="float64") == pytest.approx(faults)

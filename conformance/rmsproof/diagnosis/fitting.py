@@ -15,6 +15,7 @@ NUDGE = 1e-6  # for derivatives, in log k or in the log-odds of a fraction
 # Gauss–Newton first treats residuals below each of these as noise, then tightens.
 ROUGHLY = (0.5, 0.1, 0.01)
 FULLY = (0.1, 0.01, 1e-3, 1e-5, 1e-8, 1e-11, 0, 0, 0)
+LAST_DIGITS = (1e-9, 0)
 # Getting many steps roughly right should count for more than matching a few to the last bit.
 ROUGH, EXACTNESS = 1e-2, 0.05
 

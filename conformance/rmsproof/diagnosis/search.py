@@ -12,11 +12,11 @@ from rmsproof_spec.formats import Array
 from rmsproof_spec.rules import RULES
 
 from .evidence import Batch, joined
-from .fitting import ROUGHLY, Fitter
+from .fitting import LAST_DIGITS, ROUGHLY, Fitter
 from .loosening import loosenings
 
 MOST_CHANGES = 4
-EXPANSIONS = 10  # formulas whose neighbours are all tried, before giving up
+EXPANSIONS = 14  # formulas whose neighbours are all tried, before giving up
 SAMPLE = 150  # columns
 SHORTEST_SAMPLE, LONGEST_SAMPLE = 4, 16  # rounds
 FOLLOWED = 6  # neighbours of each formula that are refitted, tested and queued
@@ -61,7 +61,12 @@ class Search:
             refutation = self._refutation(formula)
             if refutation is None:
                 return self._pruned(formula)
-            formula = self._fit(formula, self._sampled(*refutation))
+            sample = self._sampled(*refutation)
+            if not self._fits_samples(formula):
+                formula = self._fit(formula, sample)
+            else:  # only late rounds refute it, and they pin a small constant down best
+                refitted = Fitter(refutation[0], self.expected).refined(formula, LAST_DIGITS)
+                formula = None if refitted == formula else refitted
         return None
 
     def _sampled(self, batch: Batch, wrong: Array) -> Batch:
@@ -93,8 +98,6 @@ class Search:
 
     def _fit(self, start: Formula, sample: Batch) -> Formula | None:
         """Follow the best change each time; then the paths that passed it over at least cost."""
-        if self._fits_samples(start):  # only rounds past the sample's refute it
-            return None
         fitter, order = Fitter(sample, self.expected), count()
         options = sample.run.settings.options()
         moves = [d for d in self.candidates if (d.option in options if options else not d.option)]
@@ -130,7 +133,10 @@ class Search:
             new = formula.changed(Change(move.name))
             if self._size(new) <= self.most and new != formula:
                 found.append(fitter.scanned(formula, Change(move.name)) if move.constant else new)
-        found = sorted((fitter.refined(new, ROUGHLY) for new in found), key=fitter.loss)
+        found = [fitter.refined(new, ROUGHLY) for new in found]
+        if formula == self.expected and "lr" in parts and self.most > 1:
+            found += filter(None, [_rescaled(new, fitter) for new in found])
+        found.sort(key=fitter.loss)
         found = [fitter.rescanned(new) for new in found[:FOLLOWED]]
         return sorted(((fitter.loss(new), new) for new in found), key=lambda pair: pair[0])
 
@@ -164,6 +170,14 @@ class Search:
     def _complexity(self, formula: Formula) -> tuple[int, int]:
         changes = differences(self.expected, formula)
         return len(changes), sum(change.value is not None for change in changes)
+
+
+def _rescaled(formula: Formula, fitter: Fitter) -> Formula | None:
+    """A wrong scale spoils every step, and so hides the merit of any other change."""
+    if any(c.deviation.constant or c.deviation.part == "lr" for c in formula.changes):
+        return None
+    scaled = fitter.refined(formula.changed(Change("lr-scaled", 1.0)), ROUGHLY)
+    return scaled if fitter.loss(scaled) < 0.9 * fitter.loss(formula) else None
 
 
 def _names(formula: Formula) -> frozenset[str]:
