@@ -170,3 +170,18 @@ def test_a_broken_learning_rate_decay_is_named(lag, fault):
 def test_a_small_constant_is_refitted_on_the_long_runs():
     faults = {"eps-absent": None, "hidden-lr-decay": 0.0001150746545320795}
     assert findings(planted("rmsprop", faults), dtype="float64") == pytest.approx(faults)
+
+
+def test_a_slightly_wrong_extension_is_not_put_down_to_rounding():
+    def rmsprop(x, grads, *, lr, rho, eps, momentum=0):
+        return with_options()(x, grads, lr=lr, rho=rho, eps=eps, momentum=momentum * 1.0001)
+
+    assert findings(rmsprop) == {"unexplained": None}
+
+
+def test_an_audit_finds_a_fault_of_the_plain_rule_under_momentum():
+    grads = np.random.default_rng(0).standard_normal((8, 50), np.float32)
+    wrong = planted("rmsprop", {"eps-inside-root": None, "hidden-momentum": 0.9})
+    x = wrong(np.zeros(50, np.float32), grads, lr=[0.01] * 8, rho=0.9, eps=0.01)
+    report = rmsproof.audit(x, grads, algorithm="rmsprop", lr=0.01, rho=0.9, eps=0.01, momentum=0.9)
+    assert [finding.id for finding in report.findings] == ["eps-inside-root"]

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from msgspec.structs import replace
 
-from rmsproof_spec.deviations import Formula
+from rmsproof_spec.deviations import CATALOGUE, Formula
 from rmsproof_spec.dialects import Convention
 from rmsproof_spec.formats import FORMATS
 
@@ -22,6 +22,7 @@ from .search import EXPANSIONS, MOST_CHANGES, Search, differences
 Judged: TypeAlias = tuple[Outcome, Result]
 ENOUGH_CASES = 12  # with fewer, several changes together could be fitted to almost anything
 FIXED_SETTINGS = ("lr-fixed", "rho-fixed", "eps-fixed")
+OF_EXTENSIONS = tuple(name for name, deviation in CATALOGUE.items() if deviation.option)
 
 
 def explain(
@@ -115,10 +116,8 @@ class Diagnosis:
             remark = "the same inputs give different results in different positions or runs"
             self.found.append(wording.unexplained(failing, remark))
             return None
-        says, fix = (
-            f"results depend on position, and are wrong in {region}",
-            "make every path agree",
-        )
+        says = f"results depend on position, and are wrong in {region}"
+        fix = "make every code path agree"
         self.found.append(wording.finding("position-dependent", says, failing, fix=fix))
         wrong = (
             np.flatnonzero(o.held_to(self.expected).wrong.any(axis=0))[:200] for o in observations
@@ -150,7 +149,7 @@ class Diagnosis:
         settled: list[Observation] = []
         for pairs in families.values() if _failing(extensions) else ():
             seen = [*settled, *(outcome.sightings[0].observation for outcome, _ in pairs)]
-            if better := Search(formula, batches(seen)).explanation(formula):
+            if better := Search(formula, batches(seen), among=OF_EXTENSIONS).explanation(formula):
                 formula, settled = better, seen
             elif failing := _failing(pairs):
                 self.found.append(wording.unexplained(failing))
@@ -194,16 +193,11 @@ class Diagnosis:
 _BEHAVIOUR_IDS = {r.id for r in REREADINGS} | {"default-lr", "default-rho", "default-eps"}
 
 
-def fitted_defaults(formula: Formula, observation: Observation) -> dict[str, float] | None:
-    """The settings that differ from the case's own, as the formula shows them to have been."""
-    observed = Search(formula, batches([observation]), among=FIXED_SETTINGS).explanation(formula)
-    if observed is None:
-        return None
-    return {c.name.removesuffix("-fixed"): c.value or 0 for c in differences(formula, observed)}
-
-
 def _wrong_defaults(formula: Formula, outcome: Outcome, result: Result) -> Iterator[Finding]:
-    for name, value in (fitted_defaults(formula, outcome.sightings[0].observation) or {}).items():
+    evidence = batches([outcome.sightings[0].observation])
+    observed = Search(formula, evidence, among=FIXED_SETTINGS).explanation(formula)
+    for change in differences(formula, observed or formula):
+        name, value = change.name.removesuffix("-fixed"), change.value
         says, fix = f"the default of {name} is {value!r}", "use the dialect's default"
         yield wording.finding(f"default-{name}", says, [result], value=value, fix=fix)
 

@@ -1,7 +1,7 @@
 """The search for the simplest formula that reproduces what was seen, within its own band."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection
 from heapq import heappop, heappush
 from itertools import count, takewhile
 
@@ -40,10 +40,11 @@ class Search:
         evidence: list[Batch],
         most: int = MOST_CHANGES,
         expansions: int = EXPANSIONS,
-        among: Iterable[str] = CATALOGUE,
+        among: Collection[str] = CATALOGUE,
     ) -> None:
         self.expected, self.evidence, self.most, self.budget = expected, evidence, most, expansions
         self.samples: dict[object, Batch] = {}  # by kind
+        self.may_loosen = any(CATALOGUE[name].loosens for name in among)
         plain = RULES[expected.algorithm]
         self.candidates = [
             d
@@ -100,19 +101,20 @@ class Search:
         """Follow the best change each time; then the paths that passed it over at least cost."""
         fitter, order = Fitter(sample, self.expected), count()
         options = sample.run.settings.options()
-        moves = [d for d in self.candidates if (d.option in options if options else not d.option)]
+        moves = [d for d in self.candidates if d.option is None or d.option in options]
         fitted = fitter.refined(start)
         if found := self._fitting([fitted], fitter):
             return found
         queue, queued = [(0.0, next(order), 1, fitted)], {_names(start)}
         while queue and self.budget > 0:
-            self.budget -= not options  # an extension has few moves, and they cost next to nothing
+            self.budget -= 1
             regret, _, depth, formula = heappop(queue)
             loss = fitter.loss(formula)
             neighbours = self._neighbours(formula, moves, fitter)
             if found := self._fitting([f for _, f in neighbours], fitter):
                 return found
-            if not neighbours or neighbours[0][0] > 0.9 * loss:  # the mathematics may be settled
+            settled = not neighbours or neighbours[0][0] > 0.9 * loss  # the mathematics may be
+            if settled and self.may_loosen:
                 loose = (f for f in loosenings(formula, sample) if self._fits_samples(f))
                 if found := next(loose, None):
                     return fitter.snapped(found)
