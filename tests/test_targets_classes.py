@@ -8,7 +8,7 @@ from rmsproof.errors import UsageError
 from rmsproof.job import TargetFailure, Unsupported
 from rmsproof.options import Options
 from rmsproof.targets import open_target
-from rmsproof.targets.trial import easy_job
+from rmsproof.targets.discovery import easy_job
 
 
 class Base:

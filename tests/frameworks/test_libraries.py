@@ -8,7 +8,7 @@ import pytest
 import rmsproof
 from rmsproof.options import Options
 from rmsproof.targets import open_target
-from rmsproof.targets.trial import easy_job
+from rmsproof.targets.discovery import easy_job
 
 # All but the long runs and the many lengths, each of which costs JAX and TensorFlow seconds.
 SHORT = ("*float??/[!l]*", "learning-rate", "late", "lr-decay", "lengths/17")

@@ -23,8 +23,8 @@ from .aliases import ALIASES, PLURALS
 from .arrays import Arrays, declared_arrays, possible_arrays
 from .binding import Binding
 from .calls import contained, require_intact
+from .discovery import Discovery, easy_job
 from .driver import USUAL_FORMATS, Gradients, Group, Optimizer, Route, play
-from .trial import Trial, easy_job
 
 METHODS = ("step", "update", "apply_gradients", "__call__")
 _METHOD_DATA = ("x", "g", "state", "t", "key")
@@ -172,13 +172,15 @@ def class_route(factory: Any, cls: type, algorithm: Algorithm, options: Options)
     def run(style: Style, job: Job) -> list[Trace]:
         return play(job, lambda job, groups: Plain(style, method, constructor, job, groups))
 
-    trial = Trial(styles, run, lambda style: (8,) if style.container == "array" else (8, 3))
+    discovery = Discovery(styles, run, lambda style: (8,) if style.container == "array" else (8, 3))
 
     @cache
     def follows_schedule(dtype: FormatName) -> bool:
         """Assigning to its learning rate is a way to schedule it only if that has any effect."""
         try:
-            steady, changed = (trial(easy_job(algorithm, dtype, 8, lr=lr))[0] for lr in (0.5, 2.0))
+            steady, changed = (
+                discovery(easy_job(algorithm, dtype, 8, lr=lr))[0] for lr in (0.5, 2.0)
+            )
         except TargetFailure:
             return False
         return not np.array_equal(steady.x, changed.x)
@@ -189,7 +191,7 @@ def class_route(factory: Any, cls: type, algorithm: Algorithm, options: Options)
             raise Unsupported("its learning rate is fixed when it is built")
         try:
             with contained():
-                return trial(job)
+                return discovery(job)
         except TargetFailure as failure:
             if failure.cause != "exception" or all(v.x.ndim == 1 and v.x.size for v in job.tensors):
                 raise

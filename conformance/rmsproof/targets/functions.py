@@ -14,9 +14,9 @@ from .aliases import PLURALS
 from .arrays import Arrays, declared_arrays, possible_arrays
 from .binding import Binding
 from .calls import numbers, require_intact
+from .discovery import Discovery
 from .driver import USUAL_FORMATS, Route, play
 from .kernels import KERNEL_DATA, Kernel, kernel_features
-from .trial import Trial
 
 
 def function_route(function: Any, algorithm: Algorithm, options: Options) -> Route:
@@ -33,8 +33,8 @@ def function_route(function: Any, algorithm: Algorithm, options: Options) -> Rou
         features=frozenset({"layout", "schedule", *features}),
         binding=f"{binding}, {kind}" + (f", {arrays}" if arrays else ""),
     )
-    trial = Trial(lambda: possible_arrays(arrays), partial(run, binding))
-    return Route(offer, trial, (binding,), on_device=True)
+    discovery = Discovery(lambda: possible_arrays(arrays), partial(run, binding))
+    return Route(offer, discovery, (binding,), on_device=True)
 
 
 def _is_kernel(binding: Binding) -> bool:

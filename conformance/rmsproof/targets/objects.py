@@ -17,9 +17,9 @@ from .arrays import Arrays
 from .binding import Binding
 from .calls import contained
 from .classes import METHODS, class_route
+from .discovery import easy_job
 from .driver import Route
 from .functions import function_route
-from .trial import easy_job
 
 _DISTRIBUTIONS = {
     "mlx": '"mlx[cpu]"',

@@ -22,7 +22,7 @@ def easy_job(algorithm: Algorithm, dtype: FormatName, *lengths: int, lr: float =
     return Job(id="trial", algorithm=algorithm, dtype=dtype, tensors=tuple(tensors))
 
 
-class Trial(Generic[Way]):
+class Discovery(Generic[Way]):
     """Runs jobs in the first way in which the target moves x at all, rightly or wrongly.
 
     The trial waits for the first job, so that a crash or a hang belongs to a case.
