@@ -1,8 +1,10 @@
 """Whole sets of vectors: building one, and verifying one against a fresh computation."""
 
+import os
+import signal
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from itertools import product
+from multiprocessing import get_context
 from pathlib import Path
 
 from msgspec import Struct, json
@@ -53,8 +55,10 @@ def _make(recipe: Recipe) -> VectorFile:
 
 
 def compute(recipes: list[Recipe], progress: Progress) -> list[VectorFile]:
-    with ProcessPoolExecutor() as pool:
-        return list(progress(pool.map(_make, recipes), len(recipes)))
+    # Ctrl-C is for this process alone, which then ends its workers on leaving the block.
+    workers, deaf = min(len(recipes), os.cpu_count() or 1), (signal.SIGINT, signal.SIG_IGN)
+    with get_context("spawn").Pool(workers, signal.signal, deaf) as pool:
+        return list(progress(pool.imap(_make, recipes), len(recipes)))
 
 
 def build(folder: Path, recipes: list[Recipe], progress: Progress) -> list[VectorFile]:
