@@ -294,3 +294,9 @@ def test_a_passing_audit_imports_neither_sympy_nor_a_framework():
         "assert not {'sympy', 'torch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_start_of_zero_is_refused_where_there_is_no_epsilon():
+    x, grads = recorded()
+    with pytest.raises(UsageError, match="start = 0, with no ε"):
+        audit(x, grads, algorithm="adagrad", dialect="tf1", lr=0.1, start=0)

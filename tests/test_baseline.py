@@ -111,3 +111,8 @@ def test_any_change_to_one_result_is_drift(causes, index, cause):
     baseline, unchanged = baseline_of(outcome()), causes[index] == cause
     causes[index] = cause
     assert compared(outcome(), baseline).passed == unchanged
+
+
+def test_the_last_digits_of_a_fitted_constant_are_not_a_changed_cause():
+    assert compared(run(USUAL, value=0.10000000000000003), BASELINE).passed
+    assert not compared(run(USUAL, value=0.1001), BASELINE).passed

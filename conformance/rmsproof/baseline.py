@@ -59,11 +59,17 @@ def _by_name(report: Report) -> dict[str, list[Result]]:
     return members
 
 
+def _stable(value: float | None) -> float | None:
+    """The last digits of a fitted constant may differ from one machine to the next."""
+    return value and float(f"{value:.6g}")
+
+
 def _causes(report: Report) -> dict[str, set[Cause]]:
     """Why each failure fails, by its label."""
     findings = findings_by_case(report)
     return {
-        r.label: {(f.id, f.value, r.cause) for f in findings(r)} or {(r.cause, None, r.cause)}
+        r.label: {(f.id, _stable(f.value), r.cause) for f in findings(r)}
+        or {(r.cause, None, r.cause)}
         for r in report.failures
     }
 
@@ -85,7 +91,7 @@ def baseline_of(report: Report, old: Baseline | None = None) -> Baseline:
         for name, results in members.items()
     }
     earlier = {(k.finding, k.value, k.algorithm): k.reason for k in (old.known if old else ())}
-    said = {(f.id, f.value, f.algorithm): f.message for f in report.findings}
+    said = {(f.id, _stable(f.value), f.algorithm): f.message for f in report.findings}
     entries: dict[tuple[str, float | None, Algorithm], dict[str, dict[str, None]]] = {}
     for result in report.failures:
         for cause in sorted(causes[result.label], key=str):

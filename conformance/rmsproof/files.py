@@ -16,6 +16,7 @@ from .errors import UsageError
 T = TypeVar("T")
 
 MAX_BYTES = 256 * 2**20
+SCHEMA_DRAFT = "https://json-schema.org/draft/2020-12/schema"
 STANDARD_OUTPUT = Path("-")
 
 

@@ -9,6 +9,8 @@ from rmsproof_spec.rules import Algorithm
 
 from .case import Tier
 
+HAZARD_FIX = "hold the settings, the accumulator and the intermediates in a wider format"
+
 Section = Literal["core", "extension", "behaviour"]
 # unjudged: nothing was wrong, but no band was narrow enough to vouch for a step.
 Status = Literal["pass", "fail", "unjudged", "unsupported"]

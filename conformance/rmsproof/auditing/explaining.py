@@ -12,7 +12,7 @@ from rmsproof_spec.rules import Algorithm, Settings
 
 from ..case import Case
 from ..observation import Observation
-from ..report import Finding
+from ..report import HAZARD_FIX, Finding
 from .report import AuditReport, Entry
 from .tally import SUSPECTS, Tally
 
@@ -56,8 +56,7 @@ def explained(
 ) -> AuditReport:
     if report.strict and report.hazards and not report.worst:
         message = f"these hazards fail: {', '.join(hazard.id for hazard in report.hazards)}"
-        fix = "hold the settings, the accumulator and the intermediates in a wider format"
-        finding = Finding(id="hazard", message=message, fix=fix, algorithm=report.algorithm)
+        finding = Finding(id="hazard", message=message, fix=HAZARD_FIX, algorithm=report.algorithm)
         return replace(report, findings=(finding,))
     if not report.worst:
         return report

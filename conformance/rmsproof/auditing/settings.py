@@ -34,10 +34,11 @@ def checked(dialect: Dialect, algorithm: Algorithm, given: Mapping[str, Any]) ->
     )  # rounding may leave the domain
     settings = replace(exact, **(floats | {n: floats.get(n) or None for n in OFF_AT_ZERO}))
     if not convention.defines(settings):
-        undefined = sorted(
-            n for n in settings.options() - {"start"} if not getattr(convention, n, 1)
+        undefined = min(
+            (n for n in settings.options() - {"start"} if not getattr(convention, n, 1)),
+            default="start = 0, with no ε",
         )
-        raise UsageError(f"{undefined[0]}: the dialect {dialect.name!r} does not define it")
+        raise UsageError(f"{undefined}: the dialect {dialect.name!r} does not define it")
     return settings
 
 

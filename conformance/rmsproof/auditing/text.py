@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from ..render.summary import counted
 from ..terminal import columns, printable, wrapped
 from .report import AuditReport, Update
 
@@ -23,10 +24,6 @@ def verdict(report: AuditReport) -> str:
     return "\n".join(_lines(report, columns()))
 
 
-def _count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
-
-
 def _share(part: int, whole: int) -> str:
     """Never rounded to all or to none."""
     percent = 100 * part / whole if whole else 0
@@ -34,15 +31,15 @@ def _share(part: int, whole: int) -> str:
 
 
 def _headline(r: AuditReport) -> str:
-    judged = f"{_share(r.judged, r.updates)} of {_count(r.updates, 'update')} could be judged"
+    judged = f"{_share(r.judged, r.updates)} of {counted(r.updates, 'update')} could be judged"
     hazards = sum(hazard.count for hazard in r.hazards)
     if r.violations:
-        return f"FAIL: {_count(r.violations, 'violation')}; {judged}"
+        return f"FAIL: {counted(r.violations, 'violation')}; {judged}"
     if r.exit_status == 1:
-        return f"FAIL: {_count(hazards, 'hazard')}, under strict; {judged}"
+        return f"FAIL: {counted(hazards, 'hazard')}, under strict; {judged}"
     if r.exit_status == 2:
         return f"NOT JUDGED: {r.unchecked or 'no step could be vouched for'}; {judged}"
-    caveats = [_count(hazards, "hazard")] * bool(hazards)
+    caveats = [counted(hazards, "hazard")] * bool(hazards)
     caveats += [f"not finite in round {r.not_finite.round}"] if r.not_finite else []
     only = "only " if r.judged_share < 0.5 else ""
     return "; ".join([f"PASS: no violation; {only}{judged}", *caveats])
@@ -64,13 +61,13 @@ def _update(lead: str, u: Update, width: int) -> Iterator[str]:
 
 def _lines(r: AuditReport, width: int) -> Iterator[str]:
     dtypes = ", ".join(dict.fromkeys(tensor.dtype for tensor in r.tensors))
-    scope = f"{_count(len(r.tensors), 'tensor')}, {_count(r.rounds, 'round')}"
+    scope = f"{counted(len(r.tensors), 'tensor')}, {counted(r.rounds, 'round')}"
     yield wrapped(f"{r.algorithm} {dtypes} ({r.dialect}): {scope}", width)
     yield wrapped(_headline(r), width)
     for name, reason in _UNJUDGED.items():
         if count := getattr(r.unjudged, name):
             yield wrapped(
-                f"{_count(count, 'step')} ({_share(count, r.updates)}) {reason}", width, "  "
+                f"{counted(count, 'step')} ({_share(count, r.updates)}) {reason}", width, "  "
             )
     if u := r.not_finite:
         text = f"{_place(u)}: x = {u.x!r}, g = {u.gradient!r}"
@@ -86,10 +83,10 @@ def _lines(r: AuditReport, width: int) -> Iterator[str]:
         failing = [tensor for tensor in r.tensors if tensor.first] if len(r.tensors) > 1 else []
         for tensor in failing[:TENSORS_SHOWN]:
             assert tensor.first
-            text = f"{_count(tensor.violations, 'violation')} from round {tensor.first.round}"
+            text = f"{counted(tensor.violations, 'violation')} from round {tensor.first.round}"
             yield f"  {printable(tensor.name[:60])}: {text}"
         if len(failing) > TENSORS_SHOWN:
-            yield f"  and {_count(len(failing) - TENSORS_SHOWN, 'more tensor')}"
+            yield f"  and {counted(len(failing) - TENSORS_SHOWN, 'more tensor')}"
     for finding in r.findings:
         yield wrapped(finding.message, width, f"{finding.id}: ")
         if finding.fix:
@@ -105,7 +102,7 @@ def _lines(r: AuditReport, width: int) -> Iterator[str]:
             yield wrapped(f"that is the dialect {' or '.join(r.comparison.dialects)}", width, "  ")
     for hazard in r.hazards:
         yield ""
-        yield wrapped(f"{_count(hazard.count, 'step')} {_HAZARDS[hazard.id]}", width, "hazard: ")
+        yield wrapped(f"{counted(hazard.count, 'step')} {_HAZARDS[hazard.id]}", width, "hazard: ")
         yield from _update("  first: ", hazard.first, width)
 
     filled = [i for i, bar in enumerate(r.histogram) if bar.count]

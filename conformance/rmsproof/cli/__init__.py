@@ -2,6 +2,7 @@
 
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -13,9 +14,25 @@ from ..errors import UsageError
 COMMANDS = ("check", "identify", "fuzz", "audit", "port", "run", "prove", "vectors")
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"rmsproof {version('rmsproof')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Having a callback keeps the command's name on the line when only one is loaded."""
+
+
 def application(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
     app = typer.Typer(
-        callback=lambda: None,  # keeps the command's name on the line when only one is loaded
+        callback=_root,
         help="Hold any RMSProp or AdaGrad to a verified specification.",
         no_args_is_help=True,
         add_completion=False,

@@ -48,12 +48,12 @@ def fuzz(
 
         set_hypothesis_home_dir(scratch)  # so that its caches stay out of the user's project
         from .. import fuzzing
-        from ..render import text
+        from ..render import summary, text
         from ..vectors.format import CaseFile
 
         campaign = fuzzing.fuzz(subject, options, seed, examples, seconds)
 
-    word = ("PASS", "FAIL", "NOT CHECKED")[campaign.exit_status]
+    word = summary.WORDS[campaign.exit_status]
     lines = [
         f"{word}  {campaign.examples:,} examples and {campaign.judged:,} steps judged, seed {seed}"
     ]

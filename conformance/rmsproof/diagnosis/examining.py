@@ -13,7 +13,7 @@ from rmsproof_spec.formats import FORMATS
 
 from ..observation import Observation
 from ..outcome import Outcome
-from ..report import Comparison, Finding, Result
+from ..report import HAZARD_FIX, Comparison, Finding, Result
 from . import positions, wording
 from .evidence import batches
 from .rereadings import REREADINGS
@@ -56,9 +56,8 @@ def diagnose(
         ]
         if any(positions.inconsistent([outcome]) for outcome in answered):
             names += "; in some, the result depends on the position"
-        fix = "hold the settings, the accumulator and the intermediates in a wider format"
         diagnosis.found.append(
-            wording.finding("hazard", f"these hazards fail: {names}", hazards, fix=fix)
+            wording.finding("hazard", f"these hazards fail: {names}", hazards, fix=HAZARD_FIX)
         )
     return diagnosis
 

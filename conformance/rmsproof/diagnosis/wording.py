@@ -12,6 +12,7 @@ from rmsproof_spec.dialects import DIALECTS
 from rmsproof_spec.rules import RULES, Algorithm
 
 from ..formulas import lines
+from ..render.summary import some
 from ..report import Comparison, Finding, Result
 from .search import differences
 
@@ -116,9 +117,7 @@ def unexplained(results: list[Result], remark: str = "") -> Finding:
 
 
 def _families(results: list[Result]) -> str:
-    names = [name for name, _ in Counter(result.family for result in results).most_common()]
-    more = f" and {len(names) - 4} more families" if len(names) > 5 else ""
-    return ", ".join(names[:4] if more else names) + more
+    return some(name for name, _ in Counter(result.family for result in results).most_common())
 
 
 def _span(numbers: list[int]) -> str:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict, fields
 
-from ..files import STANDARD_OUTPUT, json_bytes, write_json
+from ..files import SCHEMA_DRAFT, STANDARD_OUTPUT, json_bytes, write_json
 from ..report import Report
 
 
@@ -55,7 +55,7 @@ def schema() -> dict[str, Any]:
     flat = [(field.name, field.type) for field in (*fields(Header), *fields(Report))]
     text = json.dumps(msgspec.json.schema(msgspec.defstruct("Report", flat)))
     nullable = text.replace('"type": "number"', '"type": ["number", "null"]')  # null: not finite
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **json.loads(nullable)}
+    return {"$schema": SCHEMA_DRAFT, **json.loads(nullable)}
 
 
 if __name__ == "__main__":

@@ -13,10 +13,10 @@ from msgspec import Meta, Struct
 from rmsproof_spec.formats import FORMATS, Array, FormatName
 from rmsproof_spec.rules import Algorithm
 
+from ..files import SCHEMA_DRAFT
 from ..job import Job, TargetFailure, Tensor, Trace
 
 VERSION: Literal[1] = 1
-DRAFT = "https://json-schema.org/draft/2020-12/schema"
 
 Rows = list[list[float]]
 
@@ -110,7 +110,7 @@ class Answer(Message):
 def schema(of: Any = Hello | Greeting | Request | Answer) -> dict[str, Any]:
     """The JSON Schema of a line of the protocol, or of a file that is made of its messages."""
     choices, definitions = msgspec.json.schema_components(get_args(of) or [of])
-    text = msgspec.json.encode({"$schema": DRAFT, "anyOf": choices, "$defs": definitions})
+    text = msgspec.json.encode({"$schema": SCHEMA_DRAFT, "anyOf": choices, "$defs": definitions})
     as_text = b'"type":["number","string"],"pattern":"^-?([nN]a[nN]|[iI]nf(inity)?|[0-9].*)$"'
     return msgspec.json.decode(text.replace(b'"type":"number"', as_text), type=dict)
 

@@ -13,6 +13,7 @@ from rmsproof_spec.dialects import DIALECTS, Dialect
 from rmsproof_spec.rules import Algorithm, Settings
 
 from ..errors import UsageError
+from ..files import SCHEMA_DRAFT
 from ..options import Options
 from ..suite.trial import Part, Trial
 from ..targets import protocol
@@ -75,7 +76,7 @@ def export(options: Options, inputs_only: bool) -> bytes:
         )
     else:
         sets = _in_dialect(files, options.dialect)
-        schema = {"$schema": protocol.DRAFT} | msgspec.json.schema(Export)
+        schema = {"$schema": SCHEMA_DRAFT} | msgspec.json.schema(Export)
         document = Export(version=1, license=notice, schema=schema, sets=sets)
     return msgspec.json.encode(document).replace(b'{"id":"', b'\n{"id":"') + b"\n"
 

@@ -10,6 +10,7 @@ from rmsproof_spec.formats import FORMATS, Array, FormatName
 from rmsproof_spec.rules import OPTIONS, Algorithm, Settings
 
 from ..case import Case, Tier
+from ..files import SCHEMA_DRAFT
 
 MAX_UPDATES = 2_000_000  # rounds × coordinates of one case
 
@@ -143,7 +144,7 @@ class CaseFile(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def schema() -> bytes:
-    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    dialect = {"$schema": SCHEMA_DRAFT}
     return json.format(json.encode(dialect | json.schema(VectorFile))) + b"\n"
 
 
