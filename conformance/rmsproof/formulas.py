@@ -8,7 +8,7 @@ from rmsproof_spec.deviations import Formula
 from rmsproof_spec.rules import Round, Settings, State, advance, begin
 
 _SUM, _PRODUCT, _POWER, _ATOM = range(4)
-_SYMBOLS = {"momentum": "μ", "weight_decay": "λ", "lr_decay": "γ", "start": "start"}
+_SYMBOLS = {"momentum": "μ", "weight_decay": "λ", "lr_decay": "κ", "start": "start"}
 
 
 class _Term:

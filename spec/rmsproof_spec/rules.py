@@ -116,7 +116,7 @@ def decoupled_decay(a: Arithmetic, at: Round, lr: Number, step: Number) -> Numbe
 
 
 def decayed_rate(a: Arithmetic, at: Round) -> Number:
-    """η / (1 + (t−1)·γ)"""
+    """η / (1 + (t−1)·κ)"""
     if at.s.lr_decay is None:
         return at.lr
     one = a.number(1)

@@ -136,7 +136,7 @@ DEVIATIONS = (
     _of(
         "lr_decay",
         "lr-decay-early",
-        "η is divided by 1 + t·γ, one round early",
+        "η is divided by 1 + t·κ, one round early",
         around("rate", _one_round_early),
     ),
 )
