@@ -20,6 +20,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "where": np.where,
     "binade": binade,
     "narrow": lambda v: v,  # from here on, the precision of the inputs is enough
+    "residue": lambda v: 0 * v,  # what that precision loses
+    "fused": lambda p, q, r: p * q + r,  # with one rounding, where it is compiled
     **{
         name: getattr(np, name)
         for group in (
@@ -58,7 +60,8 @@ class Term:
     ) -> None:
         self.graph, self.op, self.args, self.varies = graph, op, args, varies
         self.low, self.high = low, high
-        self.narrow: bool = op == "narrow" or any(v.narrow for v in args)
+        numbers = args[1:] if op == "where" else args
+        self.narrow: bool = op in ("narrow", "residue") or any(v.narrow for v in numbers)
         self.index = len(graph.terms)
         graph.terms.append(self)
 
@@ -93,6 +96,14 @@ class Term:
 @binade.register(Term)
 def _(v: Any) -> Any:
     return np.where(abs(v) < np.inf, v.graph.apply("binade", v), binade(np.inf))
+
+
+def narrow(v: Term) -> Any:
+    return v if v.narrow else v.graph.apply("narrow", v)
+
+
+def residue(v: Term) -> Any:
+    return v.graph.apply("residue", v)
 
 
 class Graph:
@@ -157,6 +168,10 @@ def _simplified(op: str, *args: Term) -> Any:
             return p.args[0] * p.args[0]
         case "negative" if p.op == op:
             return p.args[0]
+        case "residue" if p.op == "input" and p.varies == Varies.BY_COORDINATE:
+            return 0
+        case "equal" if p.op == "absolute" and q.is_constant(0):
+            return p.args[0] == q
         case "absolute" if p.low >= 0:
             return p
         case "minimum" | "maximum" if p is q or p.high <= q.low or q.high <= p.low:
@@ -188,12 +203,18 @@ def _regrouped(op: str, *args: Term) -> Any:
         return p * (a * args[1])
     if op in ("add", "subtract") and p is q:
         return p * OPERATIONS[op](a, b)
+    v, c = args[0], args[-1]
+    shifted = v.narrow and v.op == "add" and max(v.args[1].varies, c.varies) < v.varies
+    if shifted and op in ("add", "multiply"):
+        return v.args[0] + (v.args[1] + c) if op == "add" else v.args[0] * c + v.args[1] * c
     return None
 
 
 def _range(op: str, *args: Term) -> tuple[Any, Any]:
     """Rounding is monotonic, so a monotonic operation is extreme at the corners."""
     p, q = args[0], args[-1]
+    if op == "narrow":
+        return (0, np.inf) if p.low >= 0 else (-np.inf, np.inf)
     if op == "where":
         return min(args[1].low, q.low), max(args[1].high, q.high)
     if op in ("absolute", "sqrt", "binade") or (op == "multiply" and p is q):

@@ -1,14 +1,16 @@
-"""Traced terms as vector instructions, in LLVM's assembly language."""
+"""Traced terms as LLVM's vector instructions."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rmsproof_spec.tracer import Term, Varies, needed
+from rmsproof_spec.tracer import Term, Varies
+
+from .assembly import Block
 
 REALS = {23: "float", 52: "double", 63: "x86_fp80"}  # by the bits of the mantissa
-_BITS = {"i1": 1, "i32": 32, "i64": 64, "float": 32, "double": 64, "x86_fp80": 80}
+_BITS = {"i1": 1, "i16": 16, "i32": 32, "i64": 64, "float": 32, "double": 64, "x86_fp80": 80}
 _EXPONENT = {"float": 0xFF << 23, "double": 0x7FF << 52}
 _ARITHMETIC = {
     "add": "fadd",
@@ -24,129 +26,134 @@ _COMPARISONS = {
     "minimum": "olt",
     "maximum": "ogt",
 }
-_INTRINSICS = {"absolute": "fabs", "sqrt": "sqrt", "power": "pow"}
+_INTRINSICS = {"absolute": "fabs", "sqrt": "sqrt", "power": "pow", "fused": "fma"}
 
 
 class Value(NamedTuple):
     name: str
     element: str  # a flag is an integer, with all its bits set or none
+    lanes: int = 1
+
+    @property
+    def kind(self) -> str:
+        return f"<{self.lanes} x {self.element}>"
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+    def lane(self, b: Block, k: int) -> str:
+        return b.let(f"extractelement {self}, i32 {k}")
 
 
 class Writer:
-    """Computes in `dtype`, but what has been narrowed in `stream`."""
+    """Writes each term once, when it is first asked for, in the block that runs as often as it varies.
 
-    def __init__(self, dtype: Any, stream: Any, lanes: int) -> None:
-        self.real, self.stream = (REALS[np.finfo(v).nmant] for v in (dtype, stream))
-        self.lanes = lanes
-        self.values: dict[int, Value] = {}  # of each term computed so far, by its index
-        self.declarations: set[str] = set()
-        self.lines: list[str] = []
-        self._names = 0
+    Terms are computed in `real`, but in `stream` once narrowed. What varies by coordinate is `lanes`
+    wide. `read` writes the loading of an input, and `declarations` gathers the intrinsics in use.
+    """
 
-    def vector(self, element: str) -> str:
-        return f"<{self.lanes} x {element}>"
+    def __init__(
+        self,
+        real: str,
+        stream: str,
+        lanes: int,
+        blocks: Mapping[Varies, Block],
+        read: Callable[[Term, Block], Value],
+        declarations: set[str],
+    ) -> None:
+        self.real, self.stream, self.lanes = real, stream, lanes
+        self.blocks, self.read, self.declarations = blocks, read, declarations
+        self.values: dict[int, Value] = {}  # by the index of the term
+        self._converted: dict[tuple[int, str, int], Value] = {}
 
-    def typed(self, value: Value) -> str:
-        return f"{self.vector(value.element)} {value.name}"
+    def value(self, term: Term, element: str, lanes: int = 0) -> Value:
+        key = term.index, element, lanes or self.lanes
+        if key not in self._converted:
+            b = self.blocks[term.varies]
+            v = _cast(b, self._computed(term), element)
+            if v.lanes < key[2]:
+                first = f"<{key[2]} x i32> zeroinitializer"
+                v = Value(b.let(f"shufflevector {v}, {v.kind} undef, {first}"), *key[1:])
+            self._converted[key] = v
+        return self._converted[key]
 
-    def splat(self, element: str, value: Any) -> str:
-        return f"<{', '.join([f'{element} {value}'] * self.lanes)}>"
+    def _computed(self, term: Term) -> Value:
+        if term.index not in self.values:
+            self.values[term.index] = self._operation(self.blocks[term.varies], term)
+        return self.values[term.index]
 
-    def let(self, expression: str) -> str:
-        self._names += 1
-        self.lines.append(f"  %v{self._names} = {expression}")
-        return f"%v{self._names}"
+    def call(self, b: Block, result: str, name: str, *args: Value) -> str:
+        name = f"{result} @llvm.{name}.v{args[0].lanes}{_suffix(args[0].element)}"
+        self.declarations.add(f"declare {name}({', '.join(v.kind for v in args)})")
+        return b.let(f"call {name}({', '.join(map(str, args))})")
 
-    def block(self) -> str:
-        """The lines since the last block."""
-        text, self.lines = "\n".join(self.lines), []
-        return text
-
-    def at(self, element: str, base: str, *offsets: Any) -> str:
-        """A pointer; an offset that is a pair stands for its product."""
-        for offset in offsets:
-            if isinstance(offset, tuple):
-                offset = self.let(f"mul i64 {offset[0]}, {offset[1]}")
-            base = self.let(f"getelementptr {element}, ptr {base}, i64 {offset}")
-        return base
-
-    def load(self, element: str, pointer: str, how: str = "") -> Value:
-        return Value(
-            self.let(f"load {how} {self.vector(element)}, ptr {pointer}, align 1"), element
-        )
-
-    def store(self, value: Value, pointer: str, how: str = "") -> None:
-        self.lines.append(f"  store {how} {self.typed(value)}, ptr {pointer}, align 1")
-
-    def broadcast(self, pointer: str) -> Value:
-        reals, value = self.vector(self.real), self.let(f"load {self.real}, ptr {pointer}, align 1")
-        first = self.let(f"insertelement {reals} undef, {self.real} {value}, i32 0")
-        whole = f"{reals} {first}, {reals} undef, {self.vector('i32')} zeroinitializer"
-        return Value(self.let(f"shufflevector {whole}"), self.real)
-
-    def call(self, result: str, name: str, kind: str, *names: str) -> str:
-        self.declarations.add(f"declare {result} @llvm.{name}({', '.join([kind] * len(names))})")
-        return self.let(f"call {result} @llvm.{name}({', '.join(f'{kind} {v}' for v in names)})")
-
-    def cast(self, value: Value, target: str, how: str = "") -> Value:
-        if value.element == target:
-            return value
-        if target == "i1":
-            return Value(self.let(f"icmp slt {self.typed(value)}, zeroinitializer"), target)
-        wider = _BITS[value.element] < _BITS[target]
-        how = how or (("trunc", "sext") if target[0] == "i" else ("fptrunc", "fpext"))[wider]
-        return Value(self.let(f"{how} {self.typed(value)} to {self.vector(target)}"), target)
-
-    def value(self, term: Term, element: str, how: str = "") -> Value:
-        self.compute([term])
-        return self.cast(self.values[term.index], element, how)
-
-    def compute(self, terms: Iterable[Term], up_to: Varies = Varies.BY_COORDINATE) -> None:
-        for term in needed(terms):
-            if term.index not in self.values and term.varies <= up_to and term.op != "input":
-                self.values[term.index] = self._operation(term)
-
-    def _intrinsic(self, name: str, *args: Value) -> Value:
-        real, reals = args[0].element, self.vector(args[0].element)
-        name += f".v{self.lanes}f{_BITS[real]}"
-        return Value(self.call(reals, name, reals, *(v.name for v in args)), real)
-
-    def _constant(self, value: Any) -> Value:
-        if isinstance(value, np.bool_):
-            return Value(self.splat("i1", int(value)), "i1")
-        prefix = "0xK" if self.real == "x86_fp80" else "0x"
-        return Value(self.splat(self.real, prefix + value.tobytes()[:10][::-1].hex()), self.real)
-
-    def _operation(self, term: Term) -> Value:
-        op, args = term.op, [self.values[v.index] for v in term.args]
+    def _operation(self, b: Block, term: Term) -> Value:
+        op, lanes = term.op, self.lanes if term.varies == Varies.BY_COORDINATE else 1
+        if op == "input":
+            v = self.read(term, b)
+            if v.element != "i16":
+                return v
+            v = _cast(b, v, "i32", "zext")  # a bfloat16 is the upper half of a float
+            return _cast(b, v._replace(name=b.let(f"shl {v}, {_splat(v, 16)}")), "float", "bitcast")
         if op == "constant":
             return self._constant(term.low)
         if op in ("bitwise_and", "bitwise_or", "invert"):
-            kind = min((v.element for v in args), key=_BITS.__getitem__)
-            p, *q = (self.cast(v, kind) for v in args)
-            how, other = (op[8:], q[0].name) if q else ("xor", self.splat(kind, -1))
-            return Value(self.let(f"{how} {self.typed(p)}, {other}"), kind)
+            changing = (self._computed(v).element for v in term.args if v.varies == term.varies)
+            element = min(changing, key=_BITS.__getitem__)
+            p, *q = (self.value(v, element, lanes) for v in term.args)
+            how, other = (op[8:], q[0].name) if q else ("xor", _splat(p, -1))
+            return p._replace(name=b.let(f"{how} {p}, {other}"))
+        if op == "residue":
+            whole, kept = (self.value(term.args[0], v, lanes) for v in (self.real, self.stream))
+            lost = b.let(f"fsub {whole}, {_cast(b, kept, self.real).name}")
+            return _cast(b, whole._replace(name=lost), self.stream)
+
         real = self.stream if term.narrow or op == "binade" else self.real
-        args = [self.cast(v, "i1" if v.element[0] == "i" else real) for v in args]
-        operands = ", ".join([self.typed(args[0]), *(v.name for v in args[1:])])
+        flags = op == "where"
+        args = [self.value(v, "i1" if k < flags else real, lanes) for k, v in enumerate(term.args)]
+        result, operands = args[-1], ", ".join([str(args[0]), *(v.name for v in args[1:])])
         if op == "narrow":
-            return args[0]
+            return result
         if op in _ARITHMETIC:
-            return Value(self.let(f"{_ARITHMETIC[op]} contract {operands}"), real)
+            return result._replace(name=b.let(f"{_ARITHMETIC[op]} contract {operands}"))
         if op in _INTRINSICS:
-            return self._intrinsic(_INTRINSICS[op], *args)
+            return result._replace(name=self.call(b, result.kind, _INTRINSICS[op], *args))
         if op == "binade":  # only ever of numbers from the trace
-            bits = self.cast(args[0], f"i{_BITS[real]}", "bitcast")
-            mask = self.splat(bits.element, _EXPONENT[real])
-            bits = Value(self.let(f"and {self.typed(bits)}, {mask}"), bits.element)
-            return self.cast(bits, real, "bitcast")
+            bits = _cast(b, result, f"i{_BITS[real]}", "bitcast")
+            bits = bits._replace(name=b.let(f"and {bits}, {_splat(bits, _EXPONENT[real])}"))
+            return _cast(b, bits, real, "bitcast")
         if op in _COMPARISONS:
-            args.insert(0, Value(self.let(f"fcmp {_COMPARISONS[op]} {operands}"), "i1"))
+            args.insert(0, Value(b.let(f"fcmp {_COMPARISONS[op]} {operands}"), "i1", lanes))
         if op in ("where", "minimum", "maximum"):
-            return Value(self.let(f"select {', '.join(map(self.typed, args))}"), real)
-        if self.lanes == 1:
+            return result._replace(name=b.let(f"select {', '.join(map(str, args))}"))
+        if lanes == 1:
             return args[0]
         # The fence keeps a flag as wide as the numbers: LLVM would pack and unpack it at each use.
-        flag = self.cast(args[0], f"i{_BITS[real]}")
-        fenced = self._intrinsic("arithmetic.fence", self.cast(flag, real, "bitcast"))
-        return self.cast(fenced, flag.element, "bitcast")
+        flag = _cast(b, args[0], f"i{_BITS[real]}")
+        fenced = self.call(b, result.kind, "arithmetic.fence", _cast(b, flag, real, "bitcast"))
+        return _cast(b, result._replace(name=fenced), flag.element, "bitcast")
+
+    def _constant(self, value: Any) -> Value:
+        if isinstance(value, np.bool_):
+            return Value(f"<i1 {int(value)}>", "i1")
+        prefix = "0xK" if self.real == "x86_fp80" else "0x"
+        return Value(f"<{self.real} {prefix}{value.tobytes()[:10][::-1].hex()}>", self.real)
+
+
+def _suffix(element: str) -> str:
+    return element if element[0] == "i" else f"f{_BITS[element]}"
+
+
+def _splat(like: Value, value: int) -> str:
+    return f"<{', '.join([f'{like.element} {value}'] * like.lanes)}>"
+
+
+def _cast(b: Block, v: Value, element: str, how: str = "") -> Value:
+    result = v._replace(element=element)
+    if v.element == element:
+        return v
+    if element == "i1":
+        return result._replace(name=b.let(f"icmp slt {v}, zeroinitializer"))
+    wider = _BITS[v.element] < _BITS[element]
+    how = how or (("trunc", "sext") if element[0] == "i" else ("fptrunc", "fpext"))[wider]
+    return result._replace(name=b.let(f"{how} {v} to {result.kind}"))

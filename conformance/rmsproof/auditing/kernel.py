@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from itertools import product
 from typing import Any
@@ -17,18 +17,17 @@ from .codes import BINS, CODES
 from .plan import Plan
 from .program import Details, Program
 from .tally import Tally
+from .workers import cores
 
 TILE = 1 << 18  # updates in one call, at most
 _STRIP = 4096  # columns that NumPy takes at once: each operation leaves an array of them
 
 
-class _Scratch(threading.local):
-    def __init__(self) -> None:
-        self.details = np.zeros((len(Details._fields), TILE))
-        self.address = self.details.ctypes.data
-
-
-_scratch = _Scratch()
+@lru_cache(2 * cores())
+def _scratch(thread: int) -> tuple[Array, Array, tuple[int, int]]:
+    """A kernel's notes, its list, and their addresses. OpenMP's threads would lose a `local`."""
+    notes, columns = np.empty((TILE, 2 + len(Details._fields))), np.empty(TILE + 8, np.int32)
+    return notes, columns, (notes.ctypes.data, columns.ctypes.data)
 
 
 class Kernel:
@@ -40,7 +39,7 @@ class Kernel:
         if find_spec("llvmlite"):
             from .compiler import compilable, compiled
 
-            self.compiled = compiled(self.program, stream) if compilable(plan.dtype) else None
+            self.compiled = compiled(self.program, self.stream) if compilable(plan.dtype) else None
 
     def fixed(self, settings: Settings) -> Array:
         return self.plan.held(np.array([getattr(settings, name) for name in self.plan.numbers]))
@@ -83,21 +82,19 @@ class Tile:
 
     def run(self, schedule: Array, corner: tuple[int, int]) -> None:
         """Judge these updates, the first of which is at `corner`, and advance the state."""
+        notes, _, addresses = scratch = _scratch(threading.get_ident())
         if compiled := self.kernel.compiled:
-            highest = compiled(_scratch.address, TILE, schedule.ctypes.data, *self._arguments)
+            notes = notes[: compiled(*addresses, schedule.ctypes.data, *self._arguments)]
         else:
-            highest = self._interpreted(schedule)
-        if highest >= BINS:
-            details = self._details()
-            self.tally.note(Details(*details), self.streams[0], self.streams[2], corner)
-            details[0] = 0  # the screen leaves these as they are
+            notes = self._interpreted(schedule)
+        if len(notes):
+            places = notes[:, :2].T.astype(np.intp)
+            self.tally.note(places, Details(*notes[:, 2:].T), self.streams[0], self.streams[2], corner)
 
-    def _details(self) -> Array:
-        return _scratch.details[:, : self.size].reshape(-1, *self.shape)
-
-    def _interpreted(self, schedule: Array) -> int:
-        program, details, (rounds, columns) = self.kernel.program, self._details(), self.shape
-        order = needed([*program.details, *(carried.following for carried in program.carried)])
+    def _interpreted(self, schedule: Array) -> Array:
+        program, (rounds, columns) = self.kernel.program, self.shape
+        details = np.empty((len(Details._fields), rounds, columns))
+        order = needed([*program.details, *program.following])
         inputs = [*program.fixed, *program.scheduled, *program.streams]
         inputs += (carried.term for carried in program.carried)
         for t, start in product(range(rounds), range(0, columns, _STRIP)):
@@ -106,12 +103,13 @@ class Tile:
             given = [*self.fixed.ravel(), *schedule[t], *arrays, *self.state[:, part].copy()]
             with np.errstate(all="ignore"):
                 values = _evaluate(order, _bound(inputs, given))
-                for row, carried in zip(self.state, program.carried, strict=True):
-                    row[part] = values[carried.following.index]
+                for row, term in zip(self.state, program.following, strict=True):
+                    row[part] = values[term.index]
                 for row, term in zip(details, program.details, strict=True):
                     row[t, part] = values[term.index]
         self.tally.counts += np.bincount(details[0].astype(int).ravel(), minlength=CODES)
-        return int(details[0].max())
+        amiss = details[0] >= BINS
+        return np.column_stack([np.argwhere(amiss), details[:, amiss].T])
 
 
 def _bound(terms: Sequence[Term], values: Any) -> dict[int, Any]:

@@ -65,7 +65,7 @@ class HeldFloating(TracedFloating):
 class HeldRounding(Rounding):
     def __init__(self, model: Model, graph: Graph, wide: bool = False) -> None:
         super().__init__(model, TracedEnds(graph))
-        self.wide = wide
+        self.graph, self.wide = graph, wide
 
     def setting(self, value: Any) -> Interval:
         if not isinstance(value, Held):

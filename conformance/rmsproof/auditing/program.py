@@ -16,6 +16,7 @@ from rmsproof_spec.tracer import Graph, Term, Undecided, Varies, needed
 
 from . import screen
 from .codes import BINS, EDGES, Bin, Kind
+from .estimates import Estimate, Estimating, Precision
 from .plan import SWITCHES, Held, HeldFloating, HeldRounding, Plan, models
 
 FIELDS = ("accumulator", "mean", "buffer", "estimate")  # of a `State`
@@ -37,14 +38,13 @@ class Carried(NamedTuple):
     field: str
     term: Term
     initial: Term
-    cleared: Term  # its next value, where the screen clears the update
-    following: Term  # and elsewhere
 
 
 class Program:
     """Inputs are `fixed` for a run, `scheduled` by round, `streams` of the trace, or `carried`.
 
-    Where `cleared` holds, `cleared_as` flags the update's code; `details` are right everywhere.
+    `details` and `following`, the next value of each number carried, are right for every update.
+    `screens` are quicker ways to the same for most.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -60,26 +60,28 @@ class Program:
         self.before, self.after, self.g = self._input(), self._input(), self._input()
         self.own = {field: (self._input(field), self._input()) for field in FIELDS}
         self._carried: dict[int, Carried] = {}  # by the index of the term
+        self._next: dict[int, Term] = {}  # of each of those, as the last `_advance` left it
 
-        exact = HeldFloating(graph)
+        exact, precisions = HeldFloating(graph), screen.precisions(plan)
         exact_state = self._state(exact)
-        self.step, self.exact = self._advance(exact, exact_state)
-        narrow, wider = HeldRounding(native, graph), HeldRounding(wide, graph, wide=True)
-        native_state, wide_state = self._state(narrow), self._state(wider)
-        if plan.format == FLOAT32 and screen.applies(plan):
-            # Here the exact state is a float64 one, and its band is a billionth of the step's.
-            wide_state = [wider.number(v) for v in exact_state]
-        self.native, self.state, self.void = self._band(narrow, native_state)
-        self.wide, _, _ = self._band(wider, wide_state)
+        self.step, _ = self._advance(exact, exact_state)
         read = {term.index for term in needed([self.step])}
         self.counts_rounds = self.t.index in read
-        self.own = {field: pair for field, pair in self.own.items() if pair[0].index in read}
+        self.fields = [f for f, v in zip(FIELDS, exact_state, strict=True) if v.index in read]
 
+        narrow, wider = HeldRounding(native, graph), HeldRounding(wide, graph, wide=True)
+        native_state, wide_state = self._state(narrow), self._state(wider)
+        self.own = {field: self.own[field] for field in self.fields if plan.exposed}
+        cancels = {"centered", "weight_decay"} & set(plan.settings)
+        if plan.format == FLOAT32 and precisions and not cancels:
+            # Here the exact accumulator is a float64 one, whose band is a billionth of the step's.
+            wide_state[0] = wider.number(exact_state[0])
+        self.native, self.state, self.void = self._band(narrow, native_state)
+        self.wide, _, _ = self._band(wider, wide_state)
         self.details = Details(*map(graph.term, self._details()))
-        self.cleared, self.cleared_as = graph.term(False), dict[int, Term]()
-        if screen.applies(plan):
-            self.cleared, self.cleared_as = self._screen(native_state)
         self.carried = self._live()
+        self.following = self._following()
+        self.screens = [self._screen(p, exact_state, native_state, wide_state) for p in precisions]
         self.fixed: list[Term] = [term for held in self.held.values() for term in held]
         self.scheduled: list[Term] = [*self.lr, self.t]
         self.streams: list[Term] = [self.before, self.after, self.g, *sum(self.own.values(), ())]
@@ -104,17 +106,20 @@ class Program:
             if isinstance(a, HeldRounding):
                 v = Interval(a.ends, v, self._input(field), field == "accumulator")
             for term, initial in zip(_ends(v), _ends(getattr(first, field)), strict=True):
-                self._carried[term.index] = Carried(field, term, initial, term, term)
+                self._carried[term.index] = Carried(field, term, initial)
             state.append(v)
         return state
 
-    def _advance(self, a: Arithmetic, before: list[Any], *paths: str) -> tuple[Any, State]:
-        """One round of the rule, whose new state is what these paths (or both) carry on."""
+    def _round(self, a: Arithmetic, before: list[Any], taken: Any) -> tuple[Any, State]:
+        x, g = a.number(self.before), a.number(self.g)
+        at = Round(self._begin(a)[0], State(taken, *before), a.setting(self.lr), x, g)
+        return advance(self.plan.formula.rule, a, at)
+
+    def _advance(self, a: Arithmetic, before: list[Any]) -> tuple[Any, State]:
+        """One round of the rule, whose new state is carried on."""
 
         def from_round(taken: Any) -> list[Any]:
-            x, g = a.number(self.before), a.number(self.g)
-            at = Round(self._begin(a)[0], State(taken, *before), a.setting(self.lr), x, g)
-            step, state = advance(self.plan.formula.rule, a, at)
+            step, state = self._round(a, before, taken)
             return [step, *(getattr(state, field) for field in FIELDS)]
 
         try:
@@ -123,15 +128,17 @@ class Program:
             both = zip(from_round(0), from_round(np.maximum(self.t, 1)), strict=True)
             step, *after = (_chosen(self.t == 0, *pair) for pair in both)
         for old, new in zip(before, after, strict=True):
-            self._carry(old, new, paths or ("cleared", "following"))
+            self._carry(old, new)
         return step, State(0, *after)
 
-    def _carry(self, old: Any, new: Any, paths: tuple[str, ...]) -> None:
+    def _carry(self, old: Any, new: Any) -> None:
         if isinstance(old, Interval) and old.lo is old.hi:  # borrowed: another carries it
             return
         for term, value in zip(_ends(old), _ends(new), strict=True):
-            if carried := self._carried.get(term.index):
-                self._carried[term.index] = carried._replace(**dict.fromkeys(paths, value))
+            self._next[term.index] = value
+
+    def _following(self) -> list[Term]:
+        return [self._next[carried.term.index] for carried in self.carried]
 
     def _band(self, a: HeldRounding, before: list[Any]) -> tuple[Band, State, Any]:
         step, state = self._advance(a, before)
@@ -139,7 +146,7 @@ class Program:
         void = reduce(or_, (~(v == v) for v in (step.lo, step.hi, r.lo, r.hi)), a.void)
         # Void is for ever, as NaN is: that spares a carried flag.
         poisoned = Interval(a.ends, r.lo, np.where(void, np.nan, r.hi), r.nonnegative)
-        self._carry(before[0], poisoned, ("following",))
+        self._carry(before[0], poisoned)
         lo, hi = np.where(void, -np.inf, step.lo), np.where(void, np.inf, step.hi)
         return Band(self.step, lo, hi, r.lo, r.hi), state, void
 
@@ -161,32 +168,48 @@ class Program:
         kind = np.where(_finite(before) & _finite(self.g), kind, Kind.UNUSABLE)
 
         error = sum((np.where(native.error > edge, 1, 0) for edge in EDGES), int(Bin.ERROR))
-        drowned = np.where(slack > JUDGED_WITHIN * size, Bin.DROWNED, Bin.WIDE)
+        drowned = np.where(slack >= JUDGED_WITHIN * size, Bin.DROWNED, Bin.WIDE)
         judged, unjudged = (
             np.where(size == 0, Bin.ZERO, error),
             np.where(self.void, Bin.VOID, drowned),
         )
         return Details(np.where(native.judged, judged, unjudged) + BINS * kind, *shown)
 
-    def _screen(self, state: list[Any]) -> tuple[Term, dict[int, Term]]:
-        u, model = self.format.u, models(self.plan)[0]
-        rho = self.held["rho"].value if "rho" in self.held else 0
-        ceiling = screen.ceiling(self.lr.value, self.held["eps"].value, rho, u)
-        if self.plan.exposed:
-            r = self.exact.accumulator
-            tame = screen.own_accumulator(*self.own["accumulator"], self.g, r, ceiling, u)
-        else:
-            unflushed = HeldRounding(replace(model, state=model.state.unbounded()), self.graph)
-            r = self._advance(unflushed, state, "cleared")[1].accumulator
-            tame = screen.carried_accumulator(r, ceiling)
-        right, bins = screen.step(self.before, self.after, self.g, self.step, u)
-        return tame & right, bins
+    def _screen(
+        self, precision: Precision, exact: list[Any], native: list[Any], wide: list[Any]
+    ) -> screen.Screen:
+        """From the exact state, and its band under each model."""
+        (model, wide_model), graph, exposed = models(self.plan), self.graph, self.plan.exposed
+        wider = HeldRounding(wide_model, graph, wide=True)
+
+        def estimated(a: Estimating, bands: list[Any]) -> tuple[Estimate, State, list[Any]]:
+            before = [
+                (a.number(v) if exposed else a.carried(v, band)) if field in self.fields else None
+                for field, v, band in zip(FIELDS, exact, bands, strict=True)
+            ]
+            return *self._round(a, before, self.t), before
+
+        a = Estimating(HeldRounding(model, graph), precision)
+        step, state, before = estimated(a, native)
+        steps = step, estimated(Estimating(wider, precision), wide)[0]
+        conditions = a.conditions + ([] if exposed else a.unflushed)
+        for field, (_, observed) in self.own.items():
+            conditions.append(screen.state_is_right(observed, getattr(state, field), self.format))
+        x, after, g = map(a.number, (self.before, self.after, self.g))
+        inputs = [g, *filter(None, before)]
+        cleared, counts = screen.screened(x, after, steps, inputs, conditions, self.format)
+
+        # Where it is cleared, nothing is flushed or void, and the bands go on more cheaply.
+        unflushed = replace(model, state=model.state.unbounded(), step=model.step.unbounded())
+        self._advance(HeldRounding(unflushed, graph), native)
+        self._advance(wider, wide)
+        return screen.Screen(cleared, counts, self._following())
 
     def _live(self) -> list[Carried]:
         """Those that a verdict depends on, in this round or in a later one."""
         live: list[Carried] = []
         while True:
-            read = {term.index for term in needed([*self.details, *(c.following for c in live)])}
+            read = {term.index for term in needed([*self.details, *(self._next[c.term.index] for c in live)])}
             found = [carried for index, carried in self._carried.items() if index in read]
             if len(found) == len(live):
                 return found

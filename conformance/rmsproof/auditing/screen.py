@@ -1,78 +1,106 @@
-"""A cheap test that clears most updates of the plain rules, with the verdict of the full model.
+"""Cheap tests that clear most updates, with the verdict that the full model would give them.
 
-Where nothing cancels and nothing leaves the normal range, the real bands lie between two multiples
-of the exact step. If those two agree on an update, so do the real ones. That takes one root, not five.
+An update is cleared if it is right by the inner estimate of its bands, and if the inner and outer
+estimates agree on whether it counts as judged. That takes one root and one division, not five each.
 """
 
-from typing import Any
+from collections.abc import Iterable
+from functools import reduce
+from operator import and_, or_
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rmsproof_spec.band import JUDGED_WITHIN
-from rmsproof_spec.formats import FLOAT32
-from rmsproof_spec.intervals import Interval
-from rmsproof_spec.rounding import APPROXIMATE_ROUNDINGS, SUM_ROUNDINGS
+from rmsproof_spec.formats import FLOAT32, FLOAT64, Format
+from rmsproof_spec.tracer import Term, narrow
 
 from .codes import EDGES, Bin
+from .estimates import FAINT, LARGEST_INPUT, Estimate, Precision, rough
 from .plan import Plan
 
-# In u. The division alone makes a step's band wider than this, and the sum an accumulator's.
-INNER = min(APPROXIMATE_ROUNDINGS, SUM_ROUNDINGS) - 1
-OUTER = 2.0**-5  # an accumulator known this closely gives a step that is known more closely
-
-# Within these limits no intermediate of the quotient leaves the normal range of float32, and what a
-# flush to zero may take from the accumulator is less than the rounding of its band's own ends.
-SETTINGS = 2.0**-40, 2.0**20
-ACCUMULATORS = 2.0**-70, 2.0**60
-SMALLEST_STEP, LARGEST_X = 2.0**-60, 2.0**100
-
-
-def applies(plan: Plan) -> bool:
-    changes = {change.name for change in plan.formula.changes}
-    return (
-        plan.format.precision >= FLOAT32.precision
-        and changes <= {"eps-inside-root", "initial-accumulator"}
-        and set(plan.settings) <= {"eps", "rho", "start", "maximize"}
-    )
+MARGIN = 2.0**-12  # for the estimates' own rounding, and for the flushes that they leave out
+LARGEST_ERROR = 16  # in u: larger ones are rare, and each bin costs time
+CONVENTIONS = {
+    "eps-inside-root",
+    "eps-absent",
+    "initial-accumulator",
+    "lr-inside-momentum",
+    "decoupled-decay",
+}
 
 
-def _narrow(*terms: Any) -> list[Any]:
-    return [term.graph.apply("narrow", term) for term in terms]
+class Count(NamedTuple):
+    """The updates with this flag belong in a bin, and so no longer in the one they were counted in."""
+
+    flag: Term
+    bin: int
+    instead_of: int | None = None
 
 
-def ceiling(lr: Any, eps: Any, rho: Any, u: float) -> Any:
-    """The largest accumulator that may be cleared: none, unless the settings are within limits."""
-    tame = (np.minimum(lr, eps) >= SETTINGS[0]) & (np.maximum(lr, eps) <= SETTINGS[1])
-    return np.where(tame & (4 * u <= OUTER * (1 - rho)), ACCUMULATORS[1], -1)
+class Screen(NamedTuple):
+    """Where `cleared` holds, `counts` give an update's bin, and `following` what is carried on."""
+
+    cleared: Term
+    counts: list[Count]
+    following: list[Term]
 
 
-def carried_accumulator(r: Interval, ceiling: Any) -> Any:
-    """Whether the new band is narrow and within the limits, or else exactly zero."""
-    return r.hi <= np.minimum(ceiling, np.where(r.hi < ACCUMULATORS[0], 0, r.lo * (1 + OUTER)))
+def precisions(plan: Plan) -> list[Precision]:
+    """One for each screen, in the order in which they run."""
+    conventional = {change.name for change in plan.formula.changes} <= CONVENTIONS
+    if not conventional or plan.format.tiny > FLOAT32.tiny:  # in float16, flushes are everywhere
+        return []
+    if plan.format.precision < FLOAT32.precision:
+        return [Precision.NARROW]
+    if not plan.exposed:  # what is carried needs the working precision anyway
+        return [Precision.WORKING]
+    return [Precision.NARROW, Precision.TWOFOLD if plan.format == FLOAT64 else Precision.WORKING]
 
 
-def own_accumulator(before: Any, after: Any, g: Any, r: Any, ceiling: Any, u: float) -> Any:
-    """The same of one round from a known value, and whether that round is surely right."""
-    before, after, g, r = _narrow(before, after, g, r)  # which takes the u that `INNER` leaves
-    tame = (r <= ceiling) & ((r >= ACCUMULATORS[0]) | ((before == 0) & (g == 0)))
-    return tame & (before >= 0) & (abs(after - r) <= INNER * u * r)
+def state_is_right(observed: Term, expected: Estimate, fmt: Format) -> Any:
+    narrowing = 0 if expected.a.precision is Precision.NARROW else expected.a.narrow_u
+    room = (expected.inner * (1 - MARGIN) - narrowing) * expected.size
+    flush = np.minimum(expected.size * 0.5, fmt.tiny)  # any sum but zero has room for one
+    return abs(narrow(observed) - rough(expected.value)) <= room + flush
 
 
-def step(before: Any, after: Any, g: Any, exact: Any, u: float) -> tuple[Any, dict[int, Any]]:
-    """Whether a step from such an accumulator is surely right, in a known bin; and in which."""
-    before, after, g, size, miss = _narrow(before, after, g, exact, before - after - exact)
-    size, miss, zero = abs(size), abs(miss), g == 0
-    # For a subnormal x this is less than the judge's slack, by far less than the smallest step.
-    slack = (g.graph.apply("binade", before) + g.graph.apply("binade", after)) * (2 * u)
-    excess = miss - np.where(before == 0, 0, slack)
-    # The second term covers the narrowing, where the slack dwarfs the step.
-    right = (excess + 4 * u * miss <= INNER * u * size) & (slack < LARGEST_X * u)
-    drowned = (slack > JUDGED_WITHIN * size) & ~zero
-    judged = (slack <= (JUDGED_WITHIN - OUTER) * size) & ~zero
-    bins: dict[int, Any] = {Bin.ZERO: zero, Bin.DROWNED: drowned}
-    higher = judged
-    for k, edge in enumerate(EDGES[: EDGES.index(INNER)]):
-        exceeds = excess > edge * u * size
-        bins[Bin.ERROR + k], higher = higher & ~exceeds, higher & exceeds
-    bins[Bin.ERROR + EDGES.index(INNER)] = higher
-    return right & (zero | ((size >= SMALLEST_STEP) & (drowned | judged))), bins
+def screened(
+    before: Estimate,
+    after: Estimate,
+    steps: tuple[Estimate, Estimate],
+    inputs: Iterable[Estimate],
+    conditions: Iterable[Any],
+    fmt: Format,
+) -> tuple[Term, list[Count]]:
+    """Whether an update is surely right, and its bin. The `steps` are the native and the wide one."""
+    (step, wide), u, graph = steps, fmt.u, before.size.graph
+    size, miss = step.size, abs(rough(before.value + -after.value + -step.value))
+    # For a subnormal x the slack is less than the judge's, by far less than `FAINT`.
+    binades = [graph.apply("binade", rough(x.value)) for x in (before, after)]
+    slack, exceeding = sum(binades) * (2 * u), []
+    if step.a.precision is Precision.NARROW:
+        # It can tell only that the rounding of x explains all, as it does unless x is near zero.
+        doubt = step.error + 1.25 * step.a.narrow_u  # with that of the subtraction, and of flushes
+        right = miss + doubt * size <= np.minimum(*binades) * (4 * u * (1 - MARGIN)) - FAINT
+        ample = slack
+    else:
+        excess = miss - np.where(before.zero, 0, slack)
+        allowed = np.minimum(wide.inner * (1 - MARGIN), LARGEST_ERROR * u)
+        right, ample = excess + MARGIN * miss <= allowed * size, np.maximum(slack, FAINT)
+        exceeding = [excess > edge * u * size for edge in EDGES if edge < LARGEST_ERROR]
+
+    judged = ample <= (JUDGED_WITHIN - MARGIN - step.outer) * size
+    drowned = slack >= JUDGED_WITHIN * size
+    counts = [Count(judged, Bin.ERROR), Count(drowned, Bin.DROWNED)]
+    if not step.a.fine:
+        too_wide = slack > (JUDGED_WITHIN + MARGIN - step.inner) * size
+        counts.append(Count(too_wide & ~drowned, Bin.WIDE))
+    known = reduce(or_, (count.flag for count in counts))
+    counts.append(Count(step.zero, Bin.ZERO, Bin.DROWNED))
+    counts += (Count(judged & flag, k + 1, k) for k, flag in enumerate(exceeding, Bin.ERROR))
+
+    moderate = sum((v.size for v in inputs), sum(binades)) <= LARGEST_INPUT
+    flags = map(graph.term, (*conditions, right, known, moderate))
+    cleared = reduce(and_, sorted(flags, key=lambda flag: flag.varies))  # so that most are hoisted
+    return cleared, [count._replace(flag=count.flag & cleared) for count in counts]

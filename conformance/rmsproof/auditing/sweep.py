@@ -61,7 +61,8 @@ class _Job:
         r = self.recording = recording
         plan = Plan(relevant(formula, r.settings.options()), r.format, tuple(r.settings.given()))
         widest = max(r.x.itemsize, r.grads.itemsize, r.format.dtype.itemsize)
-        stream = np.float64 if widest > 4 else np.float32
+        stream = np.dtype(np.float64 if widest > 4 else np.float32)
+        stream = r.x.dtype if r.x.dtype.name == r.grads.dtype.name == "bfloat16" else stream
         self.kernel, self.rounds = kernel_for(plan, stream), min(rounds, len(r.grads))
         self.fixed = self.kernel.fixed(r.settings)
         self.initial = self.kernel.initial(self.fixed)

@@ -49,10 +49,9 @@ class Tally:
     def violations(self) -> int:
         return int(self.table[list(VIOLATIONS)].sum())
 
-    def note(self, details: Details, x: Array, g: Array, corner: tuple[int, int]) -> None:
-        """Take the events of a tile, whose first update is at `corner`."""
-        rounds, columns = np.nonzero(details.code >= BINS)
-        code, observed, lo, hi, size = (v[rounds, columns] for v in details)
+    def note(self, places: Array, details: Details, x: Array, g: Array, corner: tuple[int, int]) -> None:
+        """Take the events at these places, in order, of a tile whose first update is at `corner`."""
+        (rounds, columns), (code, observed, lo, hi, size) = places, details
         kinds = code.astype(np.int8) // BINS
         with np.errstate(all="ignore"):
             beyond = np.maximum(lo - observed, observed - hi) / size

@@ -1,5 +1,6 @@
 """One parameter of a watched optimizer: copied before each step, and judged after it."""
 
+import math
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from operator import is_
@@ -10,18 +11,18 @@ import torch
 
 from rmsproof_spec.arithmetic import Floating
 from rmsproof_spec.deviations import Formula
-from rmsproof_spec.formats import FORMATS, Array
+from rmsproof_spec.formats import FLOAT16, FLOAT32, FORMATS, Array, Format
 from rmsproof_spec.rules import Settings, begin
 
 from .codes import BINS, Bin, Kind
 from .explaining import ROUNDS_AFTER, sampled_columns
 from .groups import state_keys
-from .kernel import Kernel, Tile, kernel_for
+from .kernel import TILE, Kernel, Tile, kernel_for
 from .plan import Plan
 from .program import Details
 from .tally import Tally
+from .workers import WORTH_A_THREAD
 
-WIDTH = 1 << 16  # of a tile: narrow enough to share a tensor of modest size among the cores
 SAMPLED_ROUNDS = 64  # from the first watched step, so that a diagnosis sees the run begin
 
 
@@ -53,12 +54,17 @@ class Sample:
         return lr, np.concatenate([before[:1], after]), grads, self.accumulator
 
 
+def _stream(fmt: Format) -> Format:
+    """The one that a kernel reads."""
+    return FLOAT32 if fmt == FLOAT16 else fmt
+
+
 @lru_cache(256)
 def _prepared(
     formula: Formula, dtype: str, settings: Settings, exposed: bool
 ) -> tuple[Kernel, Array]:
     plan = Plan(formula, FORMATS[dtype], tuple(settings.given()), exposed)
-    kernel = kernel_for(plan, np.float64 if dtype == "float64" else np.float32)
+    kernel = kernel_for(plan, _stream(plan.format).dtype)
     return kernel, kernel.fixed(settings)
 
 
@@ -78,7 +84,12 @@ class Track:
         if spelt not in FORMATS or type(parameter.data) is not torch.Tensor or parameter.is_sparse:
             raise Unwatchable(f"it is not a plain dense tensor of {', '.join(FORMATS)}")
         self.format = FORMATS[spelt]
-        self.torch_stream = torch.float64 if spelt == "float64" else torch.float32
+        self.stream = _stream(self.format)
+        self.torch_stream = getattr(torch, self.stream.name)
+        # Equal tiles, and as many for each thread, unless that would make them too small to share.
+        threads = min(torch.get_num_threads(), max(1, self.size // WORTH_A_THREAD))
+        self.width = math.ceil(self.size / threads / max(1, math.ceil(self.size / threads / TILE)))
+        self.width += -self.width % 64
         self.fresh = not state or bool(state.get("step", 1) == 0)  # it has yet to be stepped
         self.had_state = False  # after the last step
         self.keys = {} if self.fresh else state_keys(state, parameter)
@@ -99,9 +110,10 @@ class Track:
 
     def _copy(self, name: str, values: Any) -> Array:
         if name not in self.copies:
+            row = np.empty((1, self.size), self.stream.dtype)  # in huge pages, unlike torch's
             with torch.inference_mode(False):
-                tensor = torch.empty(self.shape, dtype=self.torch_stream, device="cpu")
-            self.copies[name] = tensor, tensor.numpy().reshape(1, self.size)
+                tensor = torch.from_numpy(row.view(np.uint8)).view(self.torch_stream)
+                self.copies[name] = tensor.view(self.shape), row
         tensor, row = self.copies[name]
         tensor.copy_(values)
         return row
@@ -112,7 +124,7 @@ class Track:
         if not (values.is_cpu and values.dtype == self.torch_stream and values.is_contiguous()):
             return self._copy(f"new {name}", values)
         if row is None or address != values.data_ptr():
-            row = values.detach().numpy().reshape(1, self.size)
+            row = values.detach().view(1, -1).view(torch.uint8).numpy().view(self.stream.dtype)
             self.views[name] = values.data_ptr(), row
         return row  # type: ignore[no-any-return]
 
@@ -136,7 +148,8 @@ class Track:
         if not moved.any():
             return None
         tally, code, zero = Tally(), Kind.X * BINS + Bin.ZERO, np.zeros_like(before)
-        tally.note(Details(moved * code, after, before, before, zero), before, zero, (number, 0))
+        details = (v[moved].astype(np.float64) for v in (moved * code, after, before, before, zero))
+        tally.note(np.argwhere(moved).T, Details(*details), before, zero, (number, 0))
         tally.counts[code] = moved.sum()
         return tally
 
@@ -160,7 +173,7 @@ class Track:
             self.streams += copies[field][1], self._current(field, now)
         schedule = _schedule(kernel, lr, self.taken if kernel.program.counts_rounds else 0)
         tiles = self._tiles(kernel, fixed)
-        if self.size < WIDTH // 4:
+        if self.size < WORTH_A_THREAD:
             tiles[0].tally.clear()
             tiles[0].run(schedule, (number, 0))
             return tiles[0].tally, []
@@ -168,7 +181,7 @@ class Track:
 
         def task(position: int, tile: Tile) -> Iterator[int]:
             tile.tally.clear()
-            tile.run(schedule, (number, position * WIDTH))
+            tile.run(schedule, (number, position * self.width))
             tally.add(tile.tally)
             yield tile.size
 
@@ -181,12 +194,12 @@ class Track:
             or kernel not in self.tiles
             or not all(map(is_, arrays, self.tiles[kernel][0]))
         ):
-            starts = range(0, self.size, WIDTH)
+            starts = range(0, self.size, self.width)
             states = (
                 [fixed[:0]] * len(starts) if self.exposed else self._carried(kernel, fixed, starts)
             )
             tiles = [
-                Tile(kernel, fixed, [v[:, i : i + WIDTH] for v in self.streams], state, Tally())
+                Tile(kernel, fixed, [v[:, i : i + self.width] for v in self.streams], state, Tally())
                 for i, state in zip(starts, states, strict=True)
             ]
             self.tiles[kernel] = arrays, tiles
@@ -194,7 +207,7 @@ class Track:
 
     def _carried(self, kernel: Kernel, fixed: Array, starts: range) -> list[Array]:
         if self.fresh:
-            widths = (min(WIDTH, self.size - start) for start in starts)
+            widths = (min(self.width, self.size - start) for start in starts)
             self.carried[kernel.plan] = [kernel.initial(fixed).repeat(n, axis=1) for n in widths]
         if kernel.plan not in self.carried:
             raise Unwatchable(
