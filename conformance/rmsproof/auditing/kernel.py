@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from importlib.util import find_spec
 from itertools import product
 from typing import Any
@@ -17,17 +17,21 @@ from .codes import BINS, CODES
 from .plan import Plan
 from .program import Details, Program
 from .tally import Tally
-from .workers import cores
 
 TILE = 1 << 18  # updates in one call, at most
 _STRIP = 4096  # columns that NumPy takes at once: each operation leaves an array of them
 
 
-@lru_cache(2 * cores())
-def _scratch(thread: int) -> tuple[Array, Array, tuple[int, int]]:
-    """A kernel's notes, its list, and their addresses. OpenMP's threads would lose a `local`."""
-    notes, columns = np.empty((TILE, 2 + len(Details._fields))), np.empty(TILE + 8, np.int32)
-    return notes, columns, (notes.ctypes.data, columns.ctypes.data)
+class _Scratch(threading.local):
+    """The notes and the list of `loops.Loops`, which stores a whole vector at the list's end."""
+
+    def __init__(self) -> None:
+        self.notes = np.empty((TILE, 2 + len(Details._fields)))
+        self.columns = np.empty(2 * TILE, np.int32)
+        self.addresses = self.notes.ctypes.data, self.columns.ctypes.data
+
+
+_scratch = _Scratch()
 
 
 class Kernel:
@@ -82,9 +86,9 @@ class Tile:
 
     def run(self, schedule: Array, corner: tuple[int, int]) -> None:
         """Judge these updates, the first of which is at `corner`, and advance the state."""
-        notes, _, addresses = scratch = _scratch(threading.get_ident())
         if compiled := self.kernel.compiled:
-            notes = notes[: compiled(*addresses, schedule.ctypes.data, *self._arguments)]
+            count = compiled(*_scratch.addresses, schedule.ctypes.data, *self._arguments)
+            notes = _scratch.notes[:count]
         else:
             notes = self._interpreted(schedule)
         if len(notes):

@@ -21,7 +21,7 @@ from .kernel import speed_notes
 from .report import AuditReport, Entry, Update, first_of, summary
 from .settings import chosen_conventions, convention_of, relevant
 from .tally import Tally
-from .workers import share_out, team_of
+from .workers import Team, share_out
 
 if TYPE_CHECKING:
     from .tracks import Track
@@ -164,8 +164,8 @@ class Watch:
                 except Unwatchable as reason:
                     self._give_up(track.parameter, track.name, reason)
         if tasks:
-            updates, team = sum(track.size for track, *_ in stepped), team_of(torch._C.__file__)
-            share_out(iter(tasks), updates, team=team, most=torch.get_num_threads())
+            team = Team(torch.get_num_threads(), torch._C.__file__)
+            share_out(iter(tasks), sum(track.size for track, *_ in stepped), team=team)
         self._count(step)
         for track, lr, settings, options in stepped:
             track.stepped(lr, settings, step[track, options, _relevant(self.formulas[0], options)])

@@ -4,13 +4,11 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 WORTH_A_THREAD = 1 << 15  # updates
-
-Team = Callable[[Callable[[], None], int], None]  # runs a function on up to so many threads at once
 
 
 def cores() -> int:
@@ -19,32 +17,45 @@ def cores() -> int:
 
 _pool = ThreadPoolExecutor(cores(), "rmsproof")  # its threads start when first needed
 _Work = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_thread = threading.local()
 
 
-def own_team(work: Callable[[], None], threads: int) -> None:
-    futures: list[Future[None]] = [_pool.submit(work) for _ in range(threads - 1)]
-    work()
-    for future in futures:
-        if not future.cancel():  # one that has not begun has nothing left to do
-            future.result()
+class Team(NamedTuple):
+    """So many threads. Those of an OpenMP `library` spin between its calls, and would keep ours from
+    the cores: so they are given the work."""
+
+    size: int
+    library: str | None = None
+
+    def run(self, work: Callable[[], None], threads: int) -> None:
+        # OpenMP ends the threads that a smaller team leaves out.
+        if threads == self.size and self.library and (parallel := _parallel(self.library)):
+            parallel(_Work(partial(_as_guest, work, threading.get_ident())), None, threads, 0)
+            return
+        futures = [_pool.submit(work) for _ in range(threads - 1)]
+        work()
+        for future in futures:
+            if not future.cancel():  # one that has not begun has nothing left to do
+                future.result()
 
 
 @cache
-def team_of(library: str) -> Team:
-    """The OpenMP threads that this library uses, if any. Between its calls they spin, holding the
-    cores, so that threads of our own would have to wait."""
-    parallel: Any = getattr(ctypes.CDLL(library), "GOMP_parallel", None)
-    if parallel is None:
-        return own_team
-    return lambda work, threads: parallel(_Work(lambda _: work()), None, threads, 0)
+def _parallel(library: str) -> Any:
+    return getattr(ctypes.CDLL(library), "GOMP_parallel", None)
+
+
+def _as_guest(work: Callable[[], None], host: int, _: object) -> None:
+    if threading.get_ident() != host and not hasattr(_thread, "kept"):
+        # Never released, or Python would make and destroy the thread's state at every call.
+        _thread.kept = ctypes.pythonapi.PyGILState_Ensure()
+    work()
 
 
 def share_out(
     tasks: Iterator[Iterator[int]],
     updates: int,
     done: Callable[[int], None] = lambda count: None,
-    team: Team = own_team,
-    most: int | None = None,
+    team: Team | None = None,
 ) -> None:
     """Exhaust each task, and tell `done` what it yields. An error or Ctrl-C stops all at a yield."""
     lock, errors = threading.Lock(), list[BaseException]()
@@ -60,12 +71,12 @@ def share_out(
                     if errors:
                         return
                     done(count)
-        except BaseException as error:  # it cannot travel through a foreign team
+        except BaseException as error:  # it could not travel through OpenMP
             errors.append(error)
 
-    threads = min(most or cores(), updates // WORTH_A_THREAD)
+    team = team or Team(cores())
     try:
-        team(work, threads) if threads > 1 else work()
+        team.run(work, min(team.size, updates // WORTH_A_THREAD))
     except BaseException as error:
         errors.append(error)
     if errors:
