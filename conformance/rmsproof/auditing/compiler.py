@@ -18,7 +18,6 @@ def compilable(dtype: Any) -> bool:
 
 def compiled(program: Program, stream: np.dtype[np.generic]) -> Callable[..., int]:
     """The function that `Loops` describes. It releases the interpreter's lock while it runs."""
-    loops = Loops(program, stream)
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
@@ -27,10 +26,9 @@ def compiled(program: Program, stream: np.dtype[np.generic]) -> Callable[..., in
         opt=2,
         jit=True,
     )
-    if __import__("os").environ.get("ASM"): open("/tmp/a.s","w").write(machine.emit_assembly(llvm.parse_assembly(str(loops))))
-    module = llvm.parse_assembly(str(loops), llvm.create_context())
+    module = llvm.parse_assembly(str(Loops(program, stream)), llvm.create_context())
     engine = llvm.create_mcjit_compiler(module, machine)
-    types = (ctypes.c_void_p if p.startswith("ptr") else ctypes.c_int64 for p in loops.parameters)
-    function: Any = ctypes.CFUNCTYPE(ctypes.c_int64, *types)(engine.get_function_address("run"))
+    prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 4)
+    function: Any = prototype(engine.get_function_address("run"))
     function.engine = engine  # owns the code
     return function  # type: ignore[no-any-return]

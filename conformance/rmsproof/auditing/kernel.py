@@ -1,5 +1,6 @@
 """Running a `Program` on a tile of updates: compiled where llvmlite is installed, else on NumPy."""
 
+import ctypes
 import threading
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -80,14 +81,15 @@ class Tile:
         self.kernel, self.fixed, self.streams, self.state = kernel, fixed, streams, state
         self.tally, self.size, self.shape = tally, streams[0].size, streams[0].shape
         assert 0 < self.size <= TILE and all(v.shape == self.shape for v in streams)
-        self._arguments = [*self.shape, *(v.ctypes.data for v in (fixed, state, tally.counts))]
+        arguments = [*self.shape, *(v.ctypes.data for v in (fixed, state, tally.counts))]
         for stream in streams:
-            self._arguments += (stream.ctypes.data, stream.strides[0])
+            arguments += (stream.ctypes.data, stream.strides[0])
+        self._arguments = (ctypes.c_int64 * len(arguments))(*arguments)
 
     def run(self, schedule: Array, corner: tuple[int, int]) -> None:
         """Judge these updates, the first of which is at `corner`, and advance the state."""
         if compiled := self.kernel.compiled:
-            count = compiled(*_scratch.addresses, schedule.ctypes.data, *self._arguments)
+            count = compiled(*_scratch.addresses, schedule.ctypes.data, self._arguments)
             notes = _scratch.notes[:count]
         else:
             notes = self._interpreted(schedule)

@@ -48,22 +48,24 @@ class _Columns:
 
 
 class Loops:
-    """`str` of it is a module with one function, `run`, of the `parameters`.
+    """`str` of it is a module with one function, `run(notes, list, schedule, tile)`.
 
     That adds to `counts` and advances `state`. For each update that is amiss it writes a row of `notes`,
-    with the round, the column and the details; it returns their number. `list` is its scratch.
+    with the round, the column and the details; it returns their number. `list` is its scratch. `tile`
+    points to the arguments that seldom change, which ctypes would be slow to pass one by one.
     """
 
     def __init__(self, program: Program, stream: np.dtype[np.generic]) -> None:
         self.program, self.stored = program, _STORED[stream.name]
-        self.parameters = ["ptr %notes", "ptr %list", "ptr %schedule", "i64 %rounds", "i64 %columns"]
-        self.parameters += ["ptr %fixed", "ptr %state", "ptr %counts"]
-        for k in range(len(program.streams)):
-            self.parameters += [f"ptr %s{k}", f"i64 %s{k}.stride"]
         self.real, self.declarations = REALS[np.finfo(program.plan.dtype).nmant], set[str]()
         self.narrow = "double" if self.stored == "double" else "float"
         self.body = Block()
         self.entry, self.b, self.exit = (self.body.block() for _ in range(3))
+        tile = {"rounds": "i64", "columns": "i64", "fixed": "ptr", "state": "ptr", "counts": "ptr"}
+        for k in range(len(program.streams)):
+            tile |= {f"s{k}": "ptr", f"s{k}.stride": "i64"}
+        for k, (name, kind) in enumerate(tile.items()):
+            self.entry.do(f"%{name} = load {kind}, ptr {self.entry.at('i64', '%tile', k)}")
         self.listed, self.noted = self.entry.variable("i64"), self.entry.variable("i64")
         with self.b.loop(0, "%rounds") as self.t:
             self.rows, self.left, self.from_list = self._rows(), "%columns", False
@@ -77,8 +79,8 @@ class Loops:
     def __str__(self) -> str:
         lanes = "".join(f"\\{lane:02x}" for lane in _LEFT_OUT.flat)
         table = f'@left_out = private constant [{_LEFT_OUT.size} x i8] c"{lanes}"'
-        function = f"define i64 @run({', '.join(self.parameters)}) {{\n{self.body}\n}}"
-        return "\n".join([table, function, *sorted(self.declarations)])
+        function = "define i64 @run(ptr %notes, ptr %list, ptr %schedule, ptr %tile) {"
+        return "\n".join([table, function, str(self.body), "}", *sorted(self.declarations)])
 
     def _rows(self) -> dict[int, tuple[str, str]]:
         """The type of each input, and where it is in this round."""

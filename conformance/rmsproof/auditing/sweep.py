@@ -113,5 +113,5 @@ def tallied(
     """The first `rounds` of each recording. `done` hears how many updates were just judged."""
     jobs = [_Job(recording, formula, rounds) for recording in recordings]
     tasks = (job.run(columns) for job in jobs for columns in job.strips())
-    share_out(tasks, sum(job.rounds * job.recording.size for job in jobs), done)
+    share_out([tasks], sum(job.rounds * job.recording.size for job in jobs), done)
     return [job.tally for job in jobs]

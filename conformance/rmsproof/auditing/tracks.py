@@ -173,7 +173,7 @@ class Track:
             self.streams += copies[field][1], self._current(field, now)
         schedule = _schedule(kernel, lr, self.taken if kernel.program.counts_rounds else 0)
         tiles = self._tiles(kernel, fixed)
-        if self.size < WORTH_A_THREAD // int(__import__("os").environ.get("D",4)):
+        if self.size < WORTH_A_THREAD // 4:
             tiles[0].tally.clear()
             tiles[0].run(schedule, (number, 0))
             return tiles[0].tally, []

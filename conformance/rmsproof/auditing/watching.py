@@ -21,7 +21,7 @@ from .kernel import speed_notes
 from .report import AuditReport, Entry, Update, first_of, summary
 from .settings import chosen_conventions, convention_of, relevant
 from .tally import Tally
-from .workers import Team, share_out
+from .workers import Task, Team, share_out
 
 if TYPE_CHECKING:
     from .tracks import Track
@@ -145,7 +145,8 @@ class Watch:
             return
         self._frame = self._report = None
         step: dict[tuple[Track, Options, Formula], Tally] = {}
-        tasks: list[Iterator[int]] = []
+        team = Team(torch.get_num_threads(), torch._C.__file__)
+        queues: list[list[Task]] = [[] for _ in range(team.size)]
         stepped = []
         with torch.no_grad():
             for track, lr, settings in self._stepping:
@@ -159,13 +160,13 @@ class Watch:
                     for formula in dict.fromkeys(_relevant(f, options) for f in self.formulas):
                         tally, more = track.after(state, formula, lr, settings, self.rounds)
                         step[track, options, formula] = tally
-                        tasks += more
+                        for k, task in enumerate(more):  # as torch shares out a tensor
+                            queues[k * team.size // len(more)].append(task)
                     stepped.append((track, lr, settings, options))
                 except Unwatchable as reason:
                     self._give_up(track.parameter, track.name, reason)
-        if tasks:
-            team = Team(torch.get_num_threads(), torch._C.__file__)
-            share_out(iter(tasks), sum(track.size for track, *_ in stepped), team=team)
+        if queues[0]:
+            share_out(list(map(iter, queues)), sum(track.size for track, *_ in stepped), team=team)
         self._count(step)
         for track, lr, settings, options in stepped:
             track.stepped(lr, settings, step[track, options, _relevant(self.formulas[0], options)])

@@ -3,12 +3,15 @@
 import ctypes
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import NamedTuple
 
 WORTH_A_THREAD = 1 << 15  # updates
+
+Task = Iterator[int]  # does its work as it is exhausted, and yields how many updates it has judged
 
 
 def cores() -> int:
@@ -27,46 +30,54 @@ class Team(NamedTuple):
     size: int
     library: str | None = None
 
-    def run(self, work: Callable[[], None], threads: int) -> None:
-        # OpenMP ends the threads that a smaller team leaves out.
-        if threads == self.size and self.library and (parallel := _parallel(self.library)):
-            parallel(_Work(partial(_as_guest, work, threading.get_ident())), None, threads, 0)
+    def run(self, work: Callable[[int], None], threads: int) -> None:
+        """Call `work` with the number of each thread."""
+        # OpenMP would end the threads that a smaller team leaves out.
+        if threads == self.size > 1 and self.library and (openmp := _openmp(self.library)):
+            host = threading.get_ident()
+
+            def visit(_: object) -> None:
+                if threading.get_ident() != host and not hasattr(_thread, "kept"):
+                    # For good, or Python would make and destroy the thread's state at each call.
+                    _thread.kept = ctypes.pythonapi.PyGILState_Ensure()
+                    _thread.number = openmp.omp_get_thread_num()
+                work(getattr(_thread, "number", 0))
+
+            openmp.GOMP_parallel(_Work(visit), None, threads, 0)
             return
-        futures = [_pool.submit(work) for _ in range(threads - 1)]
-        work()
+        futures = [_pool.submit(work, number) for number in range(1, threads)]
+        work(0)
         for future in futures:
             if not future.cancel():  # one that has not begun has nothing left to do
                 future.result()
 
 
 @cache
-def _parallel(library: str) -> Any:
-    return getattr(ctypes.CDLL(library), "GOMP_parallel", None)
-
-
-def _as_guest(work: Callable[[], None], host: int, _: object) -> None:
-    if threading.get_ident() != host and not hasattr(_thread, "kept"):
-        # Never released, or Python would make and destroy the thread's state at every call.
-        _thread.kept = ctypes.pythonapi.PyGILState_Ensure()
-    work()
+def _openmp(library: str) -> ctypes.CDLL | None:
+    loaded = ctypes.CDLL(library)
+    return loaded if hasattr(loaded, "GOMP_parallel") else None
 
 
 def share_out(
-    tasks: Iterator[Iterator[int]],
+    queues: Sequence[Iterator[Task]],
     updates: int,
     done: Callable[[int], None] = lambda count: None,
     team: Team | None = None,
 ) -> None:
-    """Exhaust each task, and tell `done` what it yields. An error or Ctrl-C stops all at a yield."""
+    """Exhaust each task, and tell `done` what it yields. An error or Ctrl-C stops all at a yield.
+
+    Thread k begins with queue k, whose data may be in its cache, and then helps with the others.
+    """
     lock, errors = threading.Lock(), list[BaseException]()
 
-    def next_task() -> Iterator[int] | None:
+    def next_task(queue: Iterator[Task]) -> Task | None:
         with lock:
-            return next(tasks, None)
+            return next(queue, None)
 
-    def work() -> None:
+    def work(number: int) -> None:
+        in_turn = (*queues[number:], *queues[:number])
         try:
-            for task in iter(next_task, None):
+            for task in chain(*(iter(partial(next_task, queue), None) for queue in in_turn)):
                 for count in task:
                     if errors:
                         return
