@@ -29,6 +29,11 @@ def gamma(n: Any, u: Any) -> Any:
     return n * u / (1 - n * u)
 
 
+def setting_error(fmt: Format, value: Any) -> Any:
+    """No format that contains this one rounds further, but a wider one may round the other way."""
+    return np.abs(np.where(np.abs(value) < fmt.tiny, 0, fmt.nearest(value)) - value)
+
+
 class Model(Struct, frozen=True):
     """The narrowest format that each part of an implementation may use. Wider is never a fault."""
 
@@ -74,10 +79,8 @@ class Rounding(Arithmetic):
         return Interval.point(self.ends, value)
 
     def setting(self, value: Any) -> Interval:
-        # No format that contains this one rounds further, but a wider one may round the other way.
         fmt, ends, exact = self.model.settings, self.ends, self.number(value)
-        error = np.abs(fmt.nearest(value) - value)
-        error = ends.convert(np.where(np.abs(value) < fmt.tiny, np.abs(value), error))
+        error = ends.convert(setting_error(fmt, value))
         lo, hi = exact.lo - error, exact.hi + error  # both exact: the error is a multiple of an ulp
         held = Interval(ends, lo, hi, exact.nonnegative, exact.power_of_two)
         self._leaves_range(fmt, held)

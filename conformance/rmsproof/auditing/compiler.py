@@ -28,7 +28,7 @@ def compiled(program: Program, stream: np.dtype[np.generic]) -> Callable[..., in
     )
     module = llvm.parse_assembly(str(Loops(program, stream)), llvm.create_context())
     engine = llvm.create_mcjit_compiler(module, machine)
-    prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 4)
+    prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 5)
     function: Any = prototype(engine.get_function_address("run"))
     function.engine = engine  # owns the code
     return function  # type: ignore[no-any-return]

@@ -128,7 +128,9 @@ class Estimating(Arithmetic):
     def product(self, p: Estimate, q: Estimate) -> Estimate:
         p, q = self.alike((p, q))
         value, nonnegative = p.value * q.value, p.nonnegative and q.nonnegative
-        size = rough(value) if nonnegative and self.precision is Precision.NARROW else p.size * q.size
+        size = (
+            rough(value) if nonnegative and self.precision is Precision.NARROW else p.size * q.size
+        )
         exact = replace(p, value=value, size=size, nonnegative=nonnegative, zero=p.zero | q.zero)
         exact = exact.scaled(q.inner, q.outer, q.error)
         return exact if value is q.value else self._rounded_here(exact)

@@ -76,28 +76,30 @@ class Tile:
     """
 
     def __init__(
-        self, kernel: Kernel, fixed: Array, streams: Sequence[Array], state: Array, tally: Tally
+        self, kernel: Kernel, streams: Sequence[Array], state: Array, tally: Tally
     ) -> None:
-        self.kernel, self.fixed, self.streams, self.state = kernel, fixed, streams, state
+        self.kernel, self.streams, self.state = kernel, streams, state
         self.tally, self.size, self.shape = tally, streams[0].size, streams[0].shape
         assert 0 < self.size <= TILE and all(v.shape == self.shape for v in streams)
-        arguments = [*self.shape, *(v.ctypes.data for v in (fixed, state, tally.counts))]
+        arguments = [*self.shape, state.ctypes.data, tally.counts.ctypes.data]
         for stream in streams:
             arguments += (stream.ctypes.data, stream.strides[0])
         self._arguments = (ctypes.c_int64 * len(arguments))(*arguments)
 
-    def run(self, schedule: Array, corner: tuple[int, int]) -> None:
+    def run(self, fixed: Array, schedule: Array, corner: tuple[int, int]) -> None:
         """Judge these updates, the first of which is at `corner`, and advance the state."""
         if compiled := self.kernel.compiled:
-            count = compiled(*_scratch.addresses, schedule.ctypes.data, self._arguments)
-            notes = _scratch.notes[:count]
+            settings = fixed.tobytes(), schedule.tobytes()  # quicker than asking for an address
+            notes = _scratch.notes[: compiled(*_scratch.addresses, *settings, self._arguments)]
         else:
-            notes = self._interpreted(schedule)
+            notes = self._interpreted(fixed, schedule)
         if len(notes):
             places = notes[:, :2].T.astype(np.intp)
-            self.tally.note(places, Details(*notes[:, 2:].T), self.streams[0], self.streams[2], corner)
+            self.tally.note(
+                places, Details(*notes[:, 2:].T), self.streams[0], self.streams[2], corner
+            )
 
-    def _interpreted(self, schedule: Array) -> Array:
+    def _interpreted(self, fixed: Array, schedule: Array) -> Array:
         program, (rounds, columns) = self.kernel.program, self.shape
         details = np.empty((len(Details._fields), rounds, columns))
         order = needed([*program.details, *program.following])
@@ -106,7 +108,7 @@ class Tile:
         for t, start in product(range(rounds), range(0, columns, _STRIP)):
             part = slice(start, start + _STRIP)
             arrays = (v[t, part].astype(program.plan.dtype) for v in self.streams)
-            given = [*self.fixed.ravel(), *schedule[t], *arrays, *self.state[:, part].copy()]
+            given = [*fixed.ravel(), *schedule[t], *arrays, *self.state[:, part].copy()]
             with np.errstate(all="ignore"):
                 values = _evaluate(order, _bound(inputs, given))
                 for row, term in zip(self.state, program.following, strict=True):

@@ -48,7 +48,7 @@ class _Columns:
 
 
 class Loops:
-    """`str` of it is a module with one function, `run(notes, list, schedule, tile)`.
+    """`str` of it is a module with one function, `run(notes, list, fixed, schedule, tile)`.
 
     That adds to `counts` and advances `state`. For each update that is amiss it writes a row of `notes`,
     with the round, the column and the details; it returns their number. `list` is its scratch. `tile`
@@ -61,7 +61,7 @@ class Loops:
         self.narrow = "double" if self.stored == "double" else "float"
         self.body = Block()
         self.entry, self.b, self.exit = (self.body.block() for _ in range(3))
-        tile = {"rounds": "i64", "columns": "i64", "fixed": "ptr", "state": "ptr", "counts": "ptr"}
+        tile = {"rounds": "i64", "columns": "i64", "state": "ptr", "counts": "ptr"}
         for k in range(len(program.streams)):
             tile |= {f"s{k}": "ptr", f"s{k}.stride": "i64"}
         for k, (name, kind) in enumerate(tile.items()):
@@ -79,7 +79,7 @@ class Loops:
     def __str__(self) -> str:
         lanes = "".join(f"\\{lane:02x}" for lane in _LEFT_OUT.flat)
         table = f'@left_out = private constant [{_LEFT_OUT.size} x i8] c"{lanes}"'
-        function = "define i64 @run(ptr %notes, ptr %list, ptr %schedule, ptr %tile) {"
+        function = "define i64 @run(ptr %notes, ptr %list, ptr %fixed, ptr %schedule, ptr %tile) {"
         return "\n".join([table, function, str(self.body), "}", *sorted(self.declarations)])
 
     def _rows(self) -> dict[int, tuple[str, str]]:
@@ -135,7 +135,9 @@ class Loops:
         def vectors(start: str) -> Iterator[tuple[Writer, _Columns, _Columns]]:
             """Each one's writer, its columns, and its place in the block."""
             stop = b.let(f"add i64 {start}, {BLOCK}")
-            stop = b.let(f"select i1 {b.let(f'icmp slt i64 {stop}, {whole}')}, i64 {stop}, i64 {whole}")
+            stop = b.let(
+                f"select i1 {b.let(f'icmp slt i64 {stop}, {whole}')}, i64 {stop}, i64 {whole}"
+            )
             with b.loop(start, stop, lanes) as first:
                 each = [self._column(b.let(f"add i64 {first}, {k}")) for k in range(lanes)]
                 columns = _Columns(b, each, not self.from_list)

@@ -10,7 +10,7 @@ from rmsproof_spec.band import working_dtype
 from rmsproof_spec.deviations import Formula
 from rmsproof_spec.formats import Array, Format
 from rmsproof_spec.intervals import ArrayEnds, Interval
-from rmsproof_spec.rounding import Model, Rounding
+from rmsproof_spec.rounding import Model, Rounding, setting_error
 from rmsproof_spec.tracer import Graph, TracedEnds, TracedFloating
 
 SWITCHES = ("centered", "maximize")
@@ -32,11 +32,12 @@ class Plan(Struct, frozen=True, cache_hash=True):
 
     def held(self, values: Array) -> Array:
         """For each of these settings, a row with the columns of `Held`."""
-        ends = ArrayEnds(self.dtype)
+        rows = np.empty((len(values), len(Held._fields)), self.dtype)
+        rows.T[:2] = values, ArrayEnds().power_of_two(values)
         with np.errstate(all="ignore"):
-            native, wide = (Rounding(model, ends).setting(values) for model in models(self))
-        columns = (values, native.power_of_two, native.lo, native.hi, wide.lo, wide.hi)
-        return np.stack(columns, axis=-1, dtype=self.dtype)
+            errors = [setting_error(model.settings, values) for model in models(self)]
+        rows.T[2::2], rows.T[3::2] = rows.T[0] - errors, rows.T[0] + errors
+        return rows
 
 
 @cache

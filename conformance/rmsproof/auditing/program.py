@@ -209,7 +209,10 @@ class Program:
         """Those that a verdict depends on, in this round or in a later one."""
         live: list[Carried] = []
         while True:
-            read = {term.index for term in needed([*self.details, *(self._next[c.term.index] for c in live)])}
+            read = {
+                term.index
+                for term in needed([*self.details, *(self._next[c.term.index] for c in live)])
+            }
             found = [carried for index, carried in self._carried.items() if index in read]
             if len(found) == len(live):
                 return found

@@ -61,8 +61,13 @@ def precisions(plan: Plan) -> list[Precision]:
 def state_is_right(observed: Term, expected: Estimate, fmt: Format) -> Any:
     narrowing = 0 if expected.a.precision is Precision.NARROW else expected.a.narrow_u
     room = (expected.inner * (1 - MARGIN) - narrowing) * expected.size
-    flush = np.minimum(expected.size * 0.5, fmt.tiny)  # any sum but zero has room for one
-    return abs(narrow(observed) - rough(expected.value)) <= room + flush
+    # Any sum but zero has room for a flush too, though never for a change of its known sign.
+    half = expected.size * 0.5
+    if expected.nonnegative:
+        room = np.minimum(room + fmt.tiny, half)
+    else:
+        room += np.minimum(fmt.tiny, half)
+    return abs(narrow(observed) - rough(expected.value)) <= room
 
 
 def screened(
@@ -87,7 +92,8 @@ def screened(
     else:
         excess = miss - np.where(before.zero, 0, slack)
         allowed = np.minimum(wide.inner * (1 - MARGIN), LARGEST_ERROR * u)
-        right, ample = excess + MARGIN * miss <= allowed * size, np.maximum(slack, FAINT)
+        doubt = MARGIN * miss + np.minimum(miss, fmt.tiny)  # a subnormal has fewer digits
+        right, ample = excess + doubt <= allowed * size, np.maximum(slack, FAINT)
         exceeding = [excess > edge * u * size for edge in EDGES if edge < LARGEST_ERROR]
 
     judged = ample <= (JUDGED_WITHIN - MARGIN - step.outer) * size

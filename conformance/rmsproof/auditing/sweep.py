@@ -100,7 +100,7 @@ class _Job:
             g = part_of(r.grads, slice(t, stop), columns, kernel.stream)
             schedule = self.page(t - row)[row : row + stop - t]
             streams = (x[:-1], x[1:], g)
-            Tile(kernel, self.fixed, streams, state, tally).run(schedule, (t, columns.start))
+            Tile(kernel, streams, state, tally).run(self.fixed, schedule, (t, columns.start))
             yield g.size
             if Kind.UNUSABLE in tally.first:
                 break  # the caller starts again, and stops short of that round

@@ -49,7 +49,9 @@ class Tally:
     def violations(self) -> int:
         return int(self.table[list(VIOLATIONS)].sum())
 
-    def note(self, places: Array, details: Details, x: Array, g: Array, corner: tuple[int, int]) -> None:
+    def note(
+        self, places: Array, details: Details, x: Array, g: Array, corner: tuple[int, int]
+    ) -> None:
         """Take the events at these places, in order, of a tile whose first update is at `corner`."""
         (rounds, columns), (code, observed, lo, hi, size) = places, details
         kinds = code.astype(np.int8) // BINS

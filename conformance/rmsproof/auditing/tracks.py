@@ -23,6 +23,7 @@ from .program import Details
 from .tally import Tally
 from .workers import WORTH_A_THREAD
 
+WORTH_A_TASK = 1 << 13  # updates; fewer are judged on the spot
 SAMPLED_ROUNDS = 64  # from the first watched step, so that a diagnosis sees the run begin
 
 
@@ -173,36 +174,35 @@ class Track:
             self.streams += copies[field][1], self._current(field, now)
         schedule = _schedule(kernel, lr, self.taken if kernel.program.counts_rounds else 0)
         tiles = self._tiles(kernel, fixed)
-        if self.size < WORTH_A_THREAD // 4:
+        if self.size < WORTH_A_TASK:
             tiles[0].tally.clear()
-            tiles[0].run(schedule, (number, 0))
+            tiles[0].run(fixed, schedule, (number, 0))
             return tiles[0].tally, []
         tally = Tally()
 
         def task(position: int, tile: Tile) -> Iterator[int]:
             tile.tally.clear()
-            tile.run(schedule, (number, position * self.width))
+            tile.run(fixed, schedule, (number, position * self.width))
             tally.add(tile.tally)
             yield tile.size
 
         return tally, [task(*item) for item in enumerate(tiles)]
 
     def _tiles(self, kernel: Kernel, fixed: Array) -> list[Tile]:
-        arrays = [fixed, *self.streams]
         if (
             self.fresh
             or kernel not in self.tiles
-            or not all(map(is_, arrays, self.tiles[kernel][0]))
+            or not all(map(is_, self.streams, self.tiles[kernel][0]))
         ):
             starts = range(0, self.size, self.width)
             states = (
                 [fixed[:0]] * len(starts) if self.exposed else self._carried(kernel, fixed, starts)
             )
             tiles = [
-                Tile(kernel, fixed, [v[:, i : i + self.width] for v in self.streams], state, Tally())
+                Tile(kernel, [v[:, i : i + self.width] for v in self.streams], state, Tally())
                 for i, state in zip(starts, states, strict=True)
             ]
-            self.tiles[kernel] = arrays, tiles
+            self.tiles[kernel] = self.streams, tiles
         return self.tiles[kernel][1]
 
     def _carried(self, kernel: Kernel, fixed: Array, starts: range) -> list[Array]:

@@ -31,11 +31,15 @@ class Twofold:
 
     def __mul__(self, q: "Twofold") -> "Twofold":
         head = _fused(self.head, q.head, -0.0)
-        return Twofold(head, _fused(self.head, q.head, -head) + self.head * q.tail + self.tail * q.head)
+        return Twofold(
+            head, _fused(self.head, q.head, -head) + self.head * q.tail + self.tail * q.head
+        )
 
     def __truediv__(self, q: "Twofold") -> "Twofold":
         head = self.head / q.head
-        return Twofold(head, (_fused(-head, q.head, self.head) + self.tail - head * q.tail) / q.head)
+        return Twofold(
+            head, (_fused(-head, q.head, self.head) + self.tail - head * q.tail) / q.head
+        )
 
     def sqrt(self) -> "Twofold":
         head = np.sqrt(self.head)

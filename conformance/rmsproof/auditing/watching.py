@@ -27,7 +27,14 @@ if TYPE_CHECKING:
     from .tracks import Track
 
 Options = frozenset[str]
-_relevant, _options = cache(relevant), lru_cache(Settings.options)
+_relevant = cache(relevant)
+
+
+@lru_cache
+def _candidates(formulas: tuple[Formula, ...], settings: Settings) -> tuple[Options, list[Formula]]:
+    """The extensions in use, and those of the formulas that they tell apart."""
+    options = settings.options()
+    return options, list(dict.fromkeys(relevant(formula, options) for formula in formulas))
 
 
 class Watch:
@@ -147,17 +154,18 @@ class Watch:
         step: dict[tuple[Track, Options, Formula], Tally] = {}
         team = Team(torch.get_num_threads(), torch._C.__file__)
         queues: list[list[Task]] = [[] for _ in range(team.size)]
-        stepped = []
+        stepped, formulas = [], tuple(self.formulas)
         with torch.no_grad():
             for track, lr, settings in self._stepping:
                 if not track.has_gradient:
                     if moved := track.stillness(self.rounds):
                         plain = frozenset[str]()
-                        step[track, plain, _relevant(self.formulas[0], plain)] = moved
+                        step[track, plain, _relevant(formulas[0], plain)] = moved
                     continue
-                options, state = _options(settings), optimizer.state.get(track.parameter, {})
+                options, candidates = _candidates(formulas, settings)
+                state = optimizer.state.get(track.parameter, {})
                 try:
-                    for formula in dict.fromkeys(_relevant(f, options) for f in self.formulas):
+                    for formula in candidates:
                         tally, more = track.after(state, formula, lr, settings, self.rounds)
                         step[track, options, formula] = tally
                         for k, task in enumerate(more):  # as torch shares out a tensor

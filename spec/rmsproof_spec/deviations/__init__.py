@@ -39,7 +39,7 @@ class Change(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
         return CATALOGUE[self.name]
 
 
-class Formula(Struct, frozen=True):
+class Formula(Struct, frozen=True, cache_hash=True):
     algorithm: Algorithm
     changes: tuple[Change, ...] = ()
 
