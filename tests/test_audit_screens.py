@@ -5,13 +5,13 @@ import pytest
 
 from rmsproof.auditing.codes import BINS, CODES, Bin, Kind
 from rmsproof.auditing.compiler import compiled
-from rmsproof.auditing.kernel import Kernel, Tile, _bound, _evaluate
+from rmsproof.auditing.kernel import Kernel, Tile, _bound
 from rmsproof.auditing.plan import Plan
 from rmsproof.auditing.tally import Tally
 from rmsproof_spec.deviations import Change, Formula
 from rmsproof_spec.formats import FORMATS
 from rmsproof_spec.rules import Settings
-from rmsproof_spec.tracer import needed
+from rmsproof_spec.tracer import evaluate, needed
 
 COLUMNS = 20_000
 RULES = {
@@ -51,7 +51,7 @@ class Trial:
         p = self.program
         inputs = [*p.fixed, *p.scheduled, *p.streams, *(carried.term for carried in p.carried)]
         given = [*fixed.ravel(), *schedule[0], *(v.astype(p.plan.dtype) for v in streams), *state]
-        values = _evaluate(needed(terms), _bound(inputs, given))
+        values = evaluate(needed(terms), _bound(inputs, given))
         return [values[term.index] for term in terms]
 
     def near_an_end(self, rng, lo, hi):

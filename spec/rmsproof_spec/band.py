@@ -1,6 +1,8 @@
 """The band of a whole run, on NumPy arrays, and the rule that judges a run against a band."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -8,11 +10,14 @@ from msgspec import Struct
 
 from .arithmetic import Arithmetic, Floating, Number
 from .formats import FLOAT32, Array, Format
-from .intervals import ArrayEnds
+from .intervals import ArrayEnds, ends_of
 from .rounding import Model, Rounding
 from .rules import Round, Rule, Settings, State, advance, begin
+from .scan import Scan
+from .tracer import Graph, TracedEnds, TracedFloating, Undecided
 
 JUDGED_WITHIN = 0.25  # a band wider than this share of the step cannot vouch for it
+LONG, THIN = 32, 512  # from so many rounds, of up to so many coordinates, a scan is quicker
 
 
 class Run(Struct, frozen=True):
@@ -59,14 +64,41 @@ def band(rule: Rule, model: Model, run: Run) -> Band:
     void = np.empty(run.grads.shape, bool)
     with np.errstate(all="ignore"):
         both = zip(rounds(rule, a, run), rounds(rule, Floating(dtype), run), strict=True)
-        for t, ((step, state), (exact[t], _)) in enumerate(both):
+        for t, ((step, state), (exact[t], exact_state)) in enumerate(both):
             r = state.accumulator
             ends[0][t], ends[1][t], ends[2][t], ends[3][t] = step.lo, step.hi, r.lo, r.hi
             void[t] = a.void
+            if t == 0 and len(exact) >= LONG and exact[0].size <= THIN:
+                with suppress(Undecided):
+                    exact[1:], *rest = _later_rounds(rule, a, run, state, exact_state)
+                    for whole, later in zip((*ends, void), rest, strict=True):
+                        whole[1:] = later
+                    void = np.logical_or.accumulate(void)
+                    break
         void |= np.isnan(ends).any(axis=0)
         sides = zip(ends, (-np.inf, np.inf) * 2, strict=True)
         outward = (np.where(void, side, _toward(end, side)) for end, side in sides)
         return Band(exact.astype(np.float64), *outward)
+
+
+def _later_rounds(rule: Rule, a: Rounding, run: Run, state: State, exact: State) -> list[Array]:
+    """From these states after round 1: the steps, the four bounds, and where a round is void."""
+    dtype, (count, *shape) = working_dtype(a.model), run.grads.shape
+    lr = np.array(list(islice(rule.schedule(run.lr), 1, count)))
+    lr = lr.reshape(count - 1, *[1] * (1 + len(shape) - lr.ndim), *lr.shape[1:])
+
+    def stacked(a: Arithmetic, before: State) -> Round:
+        x, g = a.number(run.x[1:count]), a.number(run.grads[1:])
+        return Round(begin(rule, a, run.settings)[0], before, a.setting(lr), x, g)
+
+    graph, checked = Graph(dtype), Rounding(a.model, a.ends)
+    plain = Scan(rule, TracedFloating(graph), graph, stacked(Floating(dtype), exact))
+    traced = Rounding(a.model, TracedEnds(graph))
+    bounds = Scan(rule, traced, graph, stacked(checked, state))
+    *ends, void = bounds.values(
+        [*ends_of(bounds.step), *ends_of(bounds.state.accumulator), traced.void]
+    )
+    return [*plain.values([plain.step]), *ends, (void > 0) | checked.void]
 
 
 def _toward(values: Array, side: float) -> Array:

@@ -152,3 +152,8 @@ class Interval:
     def _spread(self, relative: Any) -> "Interval":
         lo, hi = (self.lo, self.hi) if self.nonnegative else (abs(self.lo), abs(self.hi))
         return self._like(self.lo - lo * relative, self.hi + hi * relative)
+
+
+def ends_of(v: Any) -> tuple[Any, ...]:
+    """Those of an interval, or a plain number itself."""
+    return (v.lo, v.hi) if isinstance(v, Interval) else (v,)

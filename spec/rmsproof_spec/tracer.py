@@ -5,7 +5,7 @@ a graph of plain operations, in which equal terms are shared, constants are fold
 knows how often it changes and what range it lies in.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from enum import IntEnum
 from itertools import product
 from typing import Any
@@ -240,6 +240,28 @@ def needed(outputs: Iterable[Term]) -> list[Term]:
             found[term.index] = term
             pending += term.args
     return [found[index] for index in sorted(found)]
+
+
+def recurring(outputs: Iterable[Term], following: Mapping[int, Term]) -> dict[int, Term]:
+    """The part of `following`, the next value of some inputs, that these need now or later."""
+    outputs, live = list(outputs), dict[int, Term]()
+    while True:
+        read = {term.index for term in needed([*outputs, *live.values()])}
+        found = {index: term for index, term in following.items() if index in read}
+        if len(found) == len(live):
+            return found
+        live = found
+
+
+def evaluate(order: Iterable[Term], values: dict[int, Any]) -> dict[int, Any]:
+    """Add these terms to the `values` of the inputs, which are by index."""
+    with np.errstate(all="ignore"):
+        for term in order:
+            if term.op == "constant":
+                values[term.index] = term.low
+            elif term.index not in values:
+                values[term.index] = OPERATIONS[term.op](*(values[v.index] for v in term.args))
+    return values
 
 
 class TracedEnds(ArrayEnds):

@@ -12,7 +12,7 @@ import numpy as np
 
 from rmsproof_spec.formats import Array
 from rmsproof_spec.rules import Settings
-from rmsproof_spec.tracer import OPERATIONS, Term, needed
+from rmsproof_spec.tracer import Term, evaluate, needed
 
 from .codes import BINS, CODES
 from .plan import Plan
@@ -56,7 +56,7 @@ class Kernel:
     def initial(self, fixed: Array) -> Array:
         """The state of a coordinate before its first round, as a column."""
         terms = [carried.initial for carried in self.program.carried]
-        values = _evaluate(needed(terms), _bound(self.program.fixed, fixed.ravel()))
+        values = evaluate(needed(terms), _bound(self.program.fixed, fixed.ravel()))
         return np.array([values[term.index] for term in terms], self.plan.dtype)[:, None]
 
 
@@ -109,8 +109,8 @@ class Tile:
             part = slice(start, start + _STRIP)
             arrays = (v[t, part].astype(program.plan.dtype) for v in self.streams)
             given = [*fixed.ravel(), *schedule[t], *arrays, *self.state[:, part].copy()]
+            values = evaluate(order, _bound(inputs, given))
             with np.errstate(all="ignore"):
-                values = _evaluate(order, _bound(inputs, given))
                 for row, term in zip(self.state, program.following, strict=True):
                     row[part] = values[term.index]
                 for row, term in zip(details, program.details, strict=True):
@@ -122,13 +122,3 @@ class Tile:
 
 def _bound(terms: Sequence[Term], values: Any) -> dict[int, Any]:
     return {term.index: value for term, value in zip(terms, values, strict=True)}
-
-
-def _evaluate(order: Sequence[Term], values: dict[int, Any]) -> dict[int, Any]:
-    with np.errstate(all="ignore"):
-        for term in order:
-            if term.op == "constant":
-                values[term.index] = term.low
-            elif term.op != "input":
-                values[term.index] = OPERATIONS[term.op](*(values[v.index] for v in term.args))
-    return values

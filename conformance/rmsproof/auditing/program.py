@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from rmsproof_spec.arithmetic import Arithmetic
 from rmsproof_spec.band import JUDGED_WITHIN, Band, judge_steps
 from rmsproof_spec.formats import FLOAT32
-from rmsproof_spec.intervals import Interval
+from rmsproof_spec.intervals import Interval, ends_of
 from rmsproof_spec.rules import Round, Settings, State, advance, begin
-from rmsproof_spec.tracer import Graph, Term, Undecided, Varies, needed
+from rmsproof_spec.tracer import Graph, Term, Undecided, Varies, needed, recurring
 
 from . import screen
 from .codes import BINS, EDGES, Bin, Kind
@@ -79,7 +79,8 @@ class Program:
         self.native, self.state, self.void = self._band(narrow, native_state)
         self.wide, _, _ = self._band(wider, wide_state)
         self.details = Details(*map(graph.term, self._details()))
-        self.carried = self._live()
+        live = recurring(self.details, self._next)
+        self.carried = [self._carried[index] for index in live]
         self.following = self._following()
         self.screens = [self._screen(p, exact_state, native_state, wide_state) for p in precisions]
         self.fixed: list[Term] = [term for held in self.held.values() for term in held]
@@ -105,8 +106,11 @@ class Program:
             v = self._input(field)
             if isinstance(a, HeldRounding):
                 v = Interval(a.ends, v, self._input(field), field == "accumulator")
-            for term, initial in zip(_ends(v), _ends(getattr(first, field)), strict=True):
-                self._carried[term.index] = Carried(field, term, initial)
+            for term, initial in zip(ends_of(v), ends_of(getattr(first, field)), strict=True):
+                self._carried[term.index], self._next[term.index] = (
+                    Carried(field, term, initial),
+                    term,
+                )
             state.append(v)
         return state
 
@@ -132,9 +136,9 @@ class Program:
         return step, State(0, *after)
 
     def _carry(self, old: Any, new: Any) -> None:
-        if isinstance(old, Interval) and old.lo is old.hi:  # borrowed: another carries it
+        if self.plan.exposed or (isinstance(old, Interval) and old.lo is old.hi):  # it is borrowed
             return
-        for term, value in zip(_ends(old), _ends(new), strict=True):
+        for term, value in zip(ends_of(old), ends_of(new), strict=True):
             self._next[term.index] = value
 
     def _following(self) -> list[Term]:
@@ -204,23 +208,6 @@ class Program:
         self._advance(HeldRounding(unflushed, graph), native)
         self._advance(wider, wide)
         return screen.Screen(cleared, counts, self._following())
-
-    def _live(self) -> list[Carried]:
-        """Those that a verdict depends on, in this round or in a later one."""
-        live: list[Carried] = []
-        while True:
-            read = {
-                term.index
-                for term in needed([*self.details, *(self._next[c.term.index] for c in live)])
-            }
-            found = [carried for index, carried in self._carried.items() if index in read]
-            if len(found) == len(live):
-                return found
-            live = found
-
-
-def _ends(v: Any) -> tuple[Any, ...]:
-    return (v.lo, v.hi) if isinstance(v, Interval) else (v,)
 
 
 def _chosen(condition: Any, p: Any, q: Any) -> Any:
