@@ -283,7 +283,7 @@ def test_an_interrupt_stops_all_the_workers():
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        share_out(iter([endless(), endless()]), 4 * WORTH_A_THREAD, interrupt)
+        share_out([iter([endless(), endless()])], 4 * WORTH_A_THREAD, interrupt)
 
 
 def test_a_passing_audit_imports_neither_sympy_nor_a_framework():

@@ -51,7 +51,10 @@ def expected_table(formula, fmt, settings, x, grads, lr):
     )
     bins = np.where(bounds[0].step == 0, Bin.ZERO, Bin.ERROR + np.searchsorted(EDGES, native.error))
     codes = np.where(native.judged, bins, 0) + BINS * kinds
-    return np.bincount(codes.ravel(), minlength=BINS * len(Kind)).reshape(-1, BINS)
+    on_an_edge = (native.error > 0) & (abs(native.error[..., None] - EDGES) < 1e-5).any(axis=-1)
+    return np.bincount(codes.ravel(), minlength=BINS * len(Kind)).reshape(
+        -1, BINS
+    ), on_an_edge.sum()
 
 
 def kernel_table(formula, fmt, settings, x, grads, lr):
@@ -69,7 +72,7 @@ def kernel_table(formula, fmt, settings, x, grads, lr):
 
 def assert_same_verdicts(formula, fmt, settings, spread, columns=COLUMNS):
     inputs = (formula, fmt, settings, *rough_run(fmt, settings, spread, columns=columns))
-    got, expected = kernel_table(*inputs), expected_table(*inputs)
+    got, (expected, ties) = kernel_table(*inputs), expected_table(*inputs)
     if fmt.name == "float64":
         # `band` rounds its ends outward to float64, by up to 2u; the kernel keeps them as they are.
         gained = got[Kind.X].sum() - expected[Kind.X].sum()
@@ -79,7 +82,7 @@ def assert_same_verdicts(formula, fmt, settings, spread, columns=COLUMNS):
         return got
     assert got.sum(axis=1).tolist() == expected.sum(axis=1).tolist()
     assert got[:, : Bin.ERROR].tolist() == expected[:, : Bin.ERROR].tolist()
-    assert abs(got - expected).sum() <= 0.002 * got.sum()  # errors that are right on a bin's edge
+    assert abs(got - expected).sum() <= 2 * ties
     return got
 
 

@@ -72,8 +72,9 @@ class Program:
         narrow, wider = HeldRounding(native, graph), HeldRounding(wide, graph, wide=True)
         native_state, wide_state = self._state(narrow), self._state(wider)
         self.own = {field: self.own[field] for field in self.fields if plan.exposed}
-        cancels = {"centered", "weight_decay"} & set(plan.settings)
-        if plan.format == FLOAT32 and precisions and not cancels:
+        names = {*plan.settings, *(change.name for change in plan.formula.changes)}
+        steady = precisions and not names & {"centered", "weight_decay", "eps-absent"}
+        if plan.format == FLOAT32 and steady:
             # Here the exact accumulator is a float64 one, whose band is a billionth of the step's.
             wide_state[0] = wider.number(exact_state[0])
         self.native, self.state, self.void = self._band(narrow, native_state)
@@ -172,7 +173,7 @@ class Program:
         kind = np.where(_finite(before) & _finite(self.g), kind, Kind.UNUSABLE)
 
         error = sum((np.where(native.error > edge, 1, 0) for edge in EDGES), int(Bin.ERROR))
-        drowned = np.where(slack >= JUDGED_WITHIN * size, Bin.DROWNED, Bin.WIDE)
+        drowned = np.where(slack > JUDGED_WITHIN * size, Bin.DROWNED, Bin.WIDE)
         judged, unjudged = (
             np.where(size == 0, Bin.ZERO, error),
             np.where(self.void, Bin.VOID, drowned),

@@ -97,11 +97,11 @@ def screened(
         exceeding = [excess > edge * u * size for edge in EDGES if edge < LARGEST_ERROR]
 
     judged = ample <= (JUDGED_WITHIN - MARGIN - step.outer) * size
-    drowned = slack >= JUDGED_WITHIN * size
+    drowned = slack >= (JUDGED_WITHIN + MARGIN) * size
     counts = [Count(judged, Bin.ERROR), Count(drowned, Bin.DROWNED)]
     if not step.a.fine:
         too_wide = slack > (JUDGED_WITHIN + MARGIN - step.inner) * size
-        counts.append(Count(too_wide & ~drowned, Bin.WIDE))
+        counts.append(Count(too_wide & (slack < (JUDGED_WITHIN - MARGIN) * size), Bin.WIDE))
     known = reduce(or_, (count.flag for count in counts))
     counts.append(Count(step.zero, Bin.ZERO, Bin.DROWNED))
     counts += (Count(judged & flag, k + 1, k) for k, flag in enumerate(exceeding, Bin.ERROR))
