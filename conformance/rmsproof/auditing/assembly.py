@@ -35,6 +35,9 @@ class Block:
             base = self.let(f"getelementptr {element}, ptr {base}, i64 {offset}")
         return base
 
+    def least(self, p: str, q: str) -> str:
+        return self.let(f"select i1 {self.let(f'icmp slt i64 {p}, {q}')}, i64 {p}, i64 {q}")
+
     def load(self, kind: str, pointer: str, how: str = "") -> str:
         return self.let(f"load {how} {kind}, ptr {pointer}, align 1")
 

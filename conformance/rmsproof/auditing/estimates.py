@@ -78,10 +78,7 @@ class Estimate(Struct, frozen=True):
 
 
 class Estimating(Arithmetic):
-    """Follows `model`, operation for operation. Its estimates hold where all `conditions` do.
-
-    Where all of `unflushed` hold too, flushes change the model's band by less than its own rounding.
-    """
+    """Follows `model`, operation for operation. Its estimates hold where all `conditions` do."""
 
     def __init__(self, model: HeldRounding, precision: Precision) -> None:
         self.model, self.precision = model, precision
@@ -89,7 +86,12 @@ class Estimating(Arithmetic):
         self.fine = self.step.precision >= FLOAT32.precision  # then loose bounds decide nearly all
         self.narrow_u = min(self.step.u, FLOAT32.u)
         self.conditions: list[Any] = []
-        self.unflushed: list[Any] = []
+        self.sums: list[Estimate] = []
+        self.numerators: list[Estimate] = []
+
+    def unflushed(self, quotients: bool) -> list[Any]:
+        """Where flushes change the model's sums, and its quotients, by less than their own rounding."""
+        return [v.zero | (v.size >= FAINT) for v in self.sums + self.numerators * quotients]
 
     def number(self, value: Any) -> Estimate:
         v = self.model.graph.term(value)
@@ -159,8 +161,7 @@ class Estimating(Arithmetic):
 
     def sum(self, *terms: Estimate) -> Estimate:
         error = gamma(SUM_ROUNDINGS, self.state.u)
-        total = self.total([term.scaled(error, error) for term in terms])
-        self.unflushed.append(total.zero | (total.size >= FAINT))
+        self.sums.append(total := self.total([term.scaled(error, error) for term in terms]))
         return total
 
     def add(self, p: Estimate, held: Estimate) -> Estimate:
@@ -181,7 +182,7 @@ class Estimating(Arithmetic):
     def quotient(self, p: Estimate, q: Estimate, divisor: Estimate) -> Estimate:
         self.conditions += p.size >= SMALLEST_RATE, divisor.size >= SMALLEST_DIVISOR
         self.conditions.append(divisor.outer <= 0.5)
-        self.unflushed.append(q.zero | (q.size >= FAINT))
+        self.numerators.append(q)
         top, bottom = self.alike((p * q, divisor))
         value, i, o = top.value / bottom.value, bottom.inner, bottom.outer
         result = self._rounded_here(replace(top, value=value, size=abs(rough(value)), zero=q.zero))

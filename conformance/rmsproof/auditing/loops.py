@@ -5,6 +5,7 @@ screen gathers the listed columns into vectors, and shortens the list. The full 
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -126,36 +127,14 @@ class Loops:
         b, ints = self.b, f"<{lanes} x i32>"
         totals = [self.entry.variable(ints) for _ in screen.counts]
         b.store("i64", 0, self.listed)
-        whole, head = b.let(f"and i64 {self.left}, -{lanes}"), b.block()
-        # Long chains of roots and divisions overlap far better in a loop of their own.
-        rounded = (v for v in needed([screen.cleared]) if v.op == "narrow" and v.args[0].args)
-        slow = [v for v in rounded if v.varies == Varies.BY_COORDINATE and self.program.carried]
-        kept = [self.entry.let(f"alloca {self.narrow}, i32 {BLOCK}, align 64") for _ in slow]
-
-        def vectors(start: str) -> Iterator[tuple[Writer, _Columns, _Columns]]:
-            """Each one's writer, its columns, and its place in the block."""
-            stop = b.let(f"add i64 {start}, {BLOCK}")
-            stop = b.let(
-                f"select i1 {b.let(f'icmp slt i64 {stop}, {whole}')}, i64 {stop}, i64 {whole}"
-            )
-            with b.loop(start, stop, lanes) as first:
-                each = [self._column(b.let(f"add i64 {first}, {k}")) for k in range(lanes)]
-                columns = _Columns(b, each, not self.from_list)
-                place = _Columns(b, [b.let(f"sub i64 {first}, {start}")] * lanes, True)
-                yield self._writer(head, columns), columns, place
-
-        with b.loop(0, whole, BLOCK) as start:
-            for w, _, place in vectors(start) if slow else ():
-                for term, row in zip(slow, kept, strict=True):
-                    place.store(w.value(term, self.narrow), row)
-            for w, columns, place in vectors(start):
-                for term, row in zip(slow, kept, strict=True):
-                    w.values[term.index] = place.load(self.narrow, row)
-                for count, total in zip(screen.counts, totals, strict=True):
-                    b.update(ints, total, "sub", w.value(count.flag, "i32").name)
-                pairs = zip(screen.following, self.program.carried, strict=True)
-                self._carry(w, columns, [np.where(screen.cleared, v, old.term) for v, old in pairs])
-                self._list_others(w, columns, w.value(screen.cleared, "i1"))
+        whole = b.let(f"and i64 {self.left}, -{lanes}")
+        with self._vectors(whole, lanes, self._slow(screen)) as (w, columns):
+            for count, total in zip(screen.counts, totals, strict=True):
+                b.update(ints, total, "sub", w.value(count.flag, "i32").name)
+            if self.from_list or self.program.carried:
+                self._leave_few(w, columns, screen)
+            else:
+                self._leave_many(columns, w.value(screen.cleared, "i1"))
         with b.loop(whole, self.left) as place:
             self._append("i32", b.let(f"trunc i64 {self._column(place)} to i32"), 1)
 
@@ -166,40 +145,74 @@ class Loops:
             if count.instead_of is not None:
                 b.update("i64", b.at("i64", "%counts", count.instead_of), "sub", number)
 
-    def _list_others(self, w: Writer, columns: _Columns, cleared: Value) -> None:
+    def _slow(self, screen: Screen) -> list[Term]:
+        """The ends of long chains in the working precision."""
+        narrowed = (v for v in needed([screen.cleared]) if v.op == "narrow" and v.args[0].args)
+        return [v for v in narrowed if v.varies == Varies.BY_COORDINATE and not self.from_list]
+
+    @contextmanager
+    def _vectors(self, stop: str, lanes: int, slow: list[Term]) -> Iterator[tuple[Writer, _Columns]]:
+        """A loop, block by block. The `slow` terms overlap far better in one of their own, first."""
+        b, head = self.b, self.b.block()
+        rows = [self.entry.let(f"alloca {self.narrow}, i32 {BLOCK}, align 64") for _ in slow]
+
+        def vector(first: str) -> tuple[Writer, _Columns, _Columns]:
+            each = [self._column(b.let(f"add i64 {first}, {k}")) for k in range(lanes)]
+            columns = _Columns(b, each, not self.from_list)
+            in_block = _Columns(b, [b.let(f"sub i64 {first}, {start}")] * lanes, True)
+            return self._writer(head, columns), columns, in_block
+
+        with b.loop(0, stop, BLOCK) as start:
+            end = b.least(b.let(f"add i64 {start}, {BLOCK}"), stop)
+            if slow:
+                with b.loop(start, end, lanes) as first:
+                    w, _, in_block = vector(first)
+                    for term, row in zip(slow, rows, strict=True):
+                        in_block.store(w.value(term, self.narrow), row)
+            with b.loop(start, end, lanes) as first:
+                w, columns, in_block = vector(first)
+                for term, row in zip(slow, rows, strict=True):
+                    w.values[term.index] = in_block.load(self.narrow, row)
+                yield w, columns
+
+    def _leave_few(self, w: Writer, columns: _Columns, screen: Screen) -> None:
+        """Carry all on, and then take back and list any that are not cleared."""
+        b, cleared = self.b, w.value(screen.cleared, "i1")
+        for old in self.program.carried:
+            w.value(old.term, self.real)  # loaded before it is overwritten
+        self._carry(w, columns, screen.following)
+        with b.when(b.let(f"xor i1 {w.call(b, 'i1', 'vector.reduce.and', cleared)}, 1")):
+            pairs = zip(screen.following, self.program.carried, strict=True)
+            self._carry(w, columns, [np.where(screen.cleared, new, old.term) for new, old in pairs])
+            for k, column in enumerate(columns.each):
+                left = b.let(f"select i1 {cleared.lane(b, k)}, i64 0, i64 1")
+                self._append("i32", b.let(f"trunc i64 {column} to i32"), left)
+
+    def _leave_many(self, columns: _Columns, cleared: Value) -> None:
+        """List adjacent columns without a branch, which would often be mispredicted."""
         b, ints = self.b, f"<{LANES} x i32>"
-        each = [b.let(f"trunc i64 {column} to i32") for column in columns.each]
-        if self.from_list or self.program.carried:  # few are left
-            with b.when(b.let(f"xor i1 {w.call(b, 'i1', 'vector.reduce.and', cleared)}, 1")):
-                for k, column in enumerate(each):
-                    left = b.let(f"select i1 {cleared.lane(b, k)}, i64 0, i64 1")
-                    self._append("i32", column, left)
-            return
-        # Here a branch would often be mispredicted.
         mask = b.let(f"zext i{LANES} {b.let(f'bitcast {cleared} to i{LANES}')} to i64")
         lanes = b.load(f"<{LANES} x i8>", b.at("i8", "@left_out", (mask, LANES)))
         lanes = b.let(f"zext <{LANES} x i8> {lanes} to {ints}")
-        first = b.let(f"insertelement {ints} undef, i32 {each[0]}, i32 0")
+        first = b.let(f"trunc i64 {columns.each[0]} to i32")
+        first = b.let(f"insertelement {ints} undef, i32 {first}, i32 0")
         first = b.let(f"shufflevector {ints} {first}, {ints} undef, {ints} zeroinitializer")
         self.declarations.add("declare i64 @llvm.ctpop.i64(i64)")
-        others = b.let(f"sub i64 {LANES}, {b.let(f'call i64 @llvm.ctpop.i64(i64 {mask})')}")
-        self._append(ints, b.let(f"add {ints} {lanes}, {first}"), others)
+        left = b.let(f"sub i64 {LANES}, {b.let(f'call i64 @llvm.ctpop.i64(i64 {mask})')}")
+        self._append(ints, b.let(f"add {ints} {lanes}, {first}"), left)
 
     def _full(self) -> None:
         p, b, head = self.program, self.b, self.b.block()
         lanes = 1 if self.real == "x86_fp80" else LANES  # it has no vectors
         with b.loop(0, self.left, lanes) as first:
             # A vector that is not filled repeats its last column, and counts it once.
-            filled, each = [], []
-            for k in range(lanes):
-                place, last = b.let(f"add i64 {first}, {k}"), b.let(f"sub i64 {self.left}, 1")
-                filled.append(b.let(f"icmp sle i64 {place}, {last}"))
-                each.append(self._column(b.let(f"select i1 {filled[k]}, i64 {place}, i64 {last}")))
+            places, last = [b.let(f"add i64 {first}, {k}") for k in range(lanes)], b.let(f"sub i64 {self.left}, 1")
+            each = [self._column(b.least(place, last)) for place in places]
             w = self._writer(head, columns := _Columns(b, each, False))
             details = [w.value(term, "double") for term in p.details]
             self._carry(w, columns, p.following)
             for k, column in enumerate(each):
-                with b.when(filled[k]):
+                with b.when(b.let(f"icmp sle i64 {places[k]}, {last}")):
                     self._note(column, [v.lane(b, k) for v in details])
 
     def _note(self, column: str, details: list[str]) -> None:

@@ -197,7 +197,7 @@ class Program:
         a = Estimating(HeldRounding(model, graph), precision)
         step, state, before = estimated(a, native)
         steps = step, estimated(Estimating(wider, precision), wide)[0]
-        conditions = a.conditions + ([] if exposed else a.unflushed)
+        conditions = a.conditions + ([] if exposed else a.unflushed("buffer" in self.fields))
         for field, (_, observed) in self.own.items():
             conditions.append(screen.state_is_right(observed, getattr(state, field), self.format))
         x, after, g = map(a.number, (self.before, self.after, self.g))

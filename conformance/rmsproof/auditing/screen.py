@@ -83,7 +83,7 @@ def screened(
     size, miss = step.size, abs(rough(before.value + -after.value + -step.value))
     # For a subnormal x the slack is less than the judge's, by far less than `FAINT`.
     binades = [graph.apply("binade", rough(x.value)) for x in (before, after)]
-    slack, exceeding = sum(binades) * (2 * u), []
+    slack, excess = sum(binades) * (2 * u), None
     if step.a.precision is Precision.NARROW:
         # It can tell only that the rounding of x explains all, as it does unless x is near zero.
         doubt = step.error + 1.25 * step.a.narrow_u  # with that of the subtraction, and of flushes
@@ -94,7 +94,6 @@ def screened(
         allowed = np.minimum(wide.inner * (1 - MARGIN), LARGEST_ERROR * u)
         doubt = MARGIN * miss + np.minimum(miss, fmt.tiny)  # a subnormal has fewer digits
         right, ample = excess + doubt <= allowed * size, np.maximum(slack, FAINT)
-        exceeding = [excess > edge * u * size for edge in EDGES if edge < LARGEST_ERROR]
 
     judged = ample <= (JUDGED_WITHIN - MARGIN - step.outer) * size
     drowned = slack >= (JUDGED_WITHIN + MARGIN) * size
@@ -104,9 +103,12 @@ def screened(
         counts.append(Count(too_wide & (slack < (JUDGED_WITHIN - MARGIN) * size), Bin.WIDE))
     known = reduce(or_, (count.flag for count in counts))
     counts.append(Count(step.zero, Bin.ZERO, Bin.DROWNED))
-    counts += (Count(judged & flag, k + 1, k) for k, flag in enumerate(exceeding, Bin.ERROR))
 
     moderate = sum((v.size for v in inputs), sum(binades)) <= LARGEST_INPUT
     flags = map(graph.term, (*conditions, right, known, moderate))
     cleared = reduce(and_, sorted(flags, key=lambda flag: flag.varies))  # so that most are hoisted
-    return cleared, [count._replace(flag=count.flag & cleared) for count in counts]
+    counts = [count._replace(flag=count.flag & cleared) for count in counts]
+    if excess is not None:
+        error, edges = np.where(judged & cleared, excess / size, 0), EDGES[: EDGES.index(LARGEST_ERROR)]
+        counts += (Count(error > edge * u, k + 1, k) for k, edge in enumerate(edges, Bin.ERROR))
+    return cleared, counts
