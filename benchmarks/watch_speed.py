@@ -3,8 +3,8 @@
 Run: python benchmarks/watch_speed.py
 
 Spells with and without the watch alternate, so that both meet the same state of the allocator and the
-machine. Each time is the lower quartile: glibc now and then returns the step's temporaries to the system,
-and faulting them in again takes several times as long as the step.
+machine. Each time is the lower quartile: glibc now and then returns the step's temporaries to the
+system, and faulting them in again takes several times as long as the step.
 """
 
 import statistics

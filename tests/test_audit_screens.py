@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from rmsproof.auditing.codes import BINS, CODES, Bin, Kind
-from rmsproof.auditing.compiler import compiled
 from rmsproof.auditing.kernel import Kernel, Tile, _bound
+from rmsproof.auditing.machine.compiler import compiled
 from rmsproof.auditing.plan import Plan
 from rmsproof.auditing.tally import Tally
 from rmsproof_spec.deviations import Change, Formula

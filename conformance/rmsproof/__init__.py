@@ -7,12 +7,12 @@ from .errors import UsageError
 
 if TYPE_CHECKING:
     from .auditing import audit
-    from .auditing.watching import watch
+    from .auditing.live.watching import watch
     from .checking import check
 
 __all__ = ["UsageError", "audit", "check", "watch"]
 
-_HOMES = {"check": ".checking", "audit": ".auditing", "watch": ".auditing.watching"}
+_HOMES = {"check": ".checking", "audit": ".auditing", "watch": ".auditing.live.watching"}
 
 
 def __getattr__(name: str) -> Any:

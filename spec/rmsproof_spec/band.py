@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from .arithmetic import Arithmetic, Floating, Number
 from .formats import FLOAT32, Array, Format
-from .intervals import ArrayEnds, ends_of
+from .intervals import ArrayEnds
 from .rounding import Model, Rounding
 from .rules import Round, Rule, Settings, State, advance, begin
 from .scan import Scan
@@ -68,7 +68,7 @@ def band(rule: Rule, model: Model, run: Run) -> Band:
             r = state.accumulator
             ends[0][t], ends[1][t], ends[2][t], ends[3][t] = step.lo, step.hi, r.lo, r.hi
             void[t] = a.void
-            if t == 0 and len(exact) >= LONG and exact[0].size <= THIN:
+            if t == 0 and len(exact) >= LONG and 0 < exact[0].size <= THIN:
                 with suppress(Undecided):
                     exact[1:], *rest = _later_rounds(rule, a, run, state, exact_state)
                     for whole, later in zip((*ends, void), rest, strict=True):
@@ -95,9 +95,8 @@ def _later_rounds(rule: Rule, a: Rounding, run: Run, state: State, exact: State)
     plain = Scan(rule, TracedFloating(graph), graph, stacked(Floating(dtype), exact))
     traced = Rounding(a.model, TracedEnds(graph))
     bounds = Scan(rule, traced, graph, stacked(checked, state))
-    *ends, void = bounds.values(
-        [*ends_of(bounds.step), *ends_of(bounds.state.accumulator), traced.void]
-    )
+    step, r = bounds.step, bounds.state.accumulator
+    *ends, void = bounds.values([step.lo, step.hi, r.lo, r.hi, traced.void])
     return [*plain.values([plain.step]), *ends, (void > 0) | checked.void]
 
 

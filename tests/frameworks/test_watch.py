@@ -261,21 +261,69 @@ def test_a_step_that_raises_and_a_gradient_that_is_not_finite():
     assert report.passed and (report.updates, report.not_finite.round) == (6, 3)
 
 
+@pytest.fixture
+def threads(request):
+    before = torch.get_num_threads()
+    torch.set_num_threads(request.param)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3], indirect=True)
+@pytest.mark.parametrize("rows", [101, 2501])  # the copies of the larger bypass the cache
 @pytest.mark.parametrize("own_state", [True, False])
-def test_a_large_tensor_is_shared_among_threads(own_state):
+def test_a_large_tensor_is_shared_among_threads(own_state, rows, threads):
     class Slipping(RMSprop):
         def step(self):
             super().step()
-            p.data[900, 5] *= 1.001
+            p.data[-1, -1] *= 1.001
 
     torch.manual_seed(0)
-    p = nn.Parameter(torch.zeros(1001, 999))
+    p = nn.Parameter(torch.zeros(rows, 999))
     with rmsproof.watch(optimizer := Slipping([p]), own_state=own_state) as watch:
         for _ in range(2):
             p.grad = torch.randn_like(p)
             optimizer.step()
     report = watch.report
-    assert (report.violations, report.first.index, report.updates) == (2, (900, 5), 2 * p.numel())
+    assert (report.violations, report.updates) == (2, 2 * p.numel())
+    assert report.first.index == (rows - 1, 998)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_violation_is_located_in_any_layout(frozen, dtype):
+    class Slipping(RMSprop):
+        def step(self):
+            super().step()
+            p.data[40, 7, 2, 1] += 1
+
+    torch.manual_seed(0)
+    p = nn.Parameter(torch.randn(600, 400, 3, 3).to(dtype, memory_format=torch.channels_last))
+    with rmsproof.watch(optimizer := Slipping([p], eps=1e-3)) as watch:
+        for layout in (torch.channels_last, torch.contiguous_format):
+            p.grad = None if frozen else (1 + torch.rand(p.shape)).to(dtype, memory_format=layout)
+            optimizer.step()
+    first = watch.report.first
+    assert (watch.report.violations, first.index) == (2, (40, 7, 2, 1))
+    assert first.coordinate == 40 * 3600 + 7 * 9 + 2 * 3 + 1 + 1
+
+
+@pytest.mark.parametrize("threads", [2], indirect=True)
+@pytest.mark.parametrize(("own_state", "status"), [(True, 0), (False, 2)])
+def test_an_interrupt_reaches_the_training_loop_and_is_no_violation(
+    own_state, status, threads, monkeypatch
+):
+    def interrupted(*arguments):
+        raise KeyboardInterrupt
+
+    p = nn.Parameter(torch.zeros(200_000))
+    p.grad = torch.ones_like(p)
+    with rmsproof.watch(optimizer := RMSprop([p]), own_state=own_state) as watch:
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr("rmsproof.auditing.kernel.Tile.run", interrupted)
+            optimizer.step()
+        optimizer.step()
+    assert watch.report.exit_status == status, watch.report
 
 
 def test_one_wrong_step_among_forty_million_parameters():

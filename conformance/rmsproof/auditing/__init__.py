@@ -1,4 +1,4 @@
-"""Judging every step of a real run: recorded (`audit`), or live (`watching.watch`)."""
+"""Judging every step of a real run: recorded (`audit`), or live (`live`)."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence

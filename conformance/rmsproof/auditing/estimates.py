@@ -1,8 +1,8 @@
 """An arithmetic that brackets the rounding model's band, at little more than the rule's own cost.
 
-It holds only for the rules that `screen.applies` to, and only within the limits below. There nothing
-overflows, even in float32, and all the flushes that the model admits move a divisor by less than
-2⁻¹⁶ of itself, and a step by far less than `FAINT` besides. So it leaves flushes out.
+It holds only for the rules that `screen.precisions` admits, and only within the limits below. There
+nothing overflows, even in float32, and all the flushes that the model admits move a divisor by less
+than 2⁻¹⁶ of itself, and a step by far less than `FAINT` besides. So it leaves flushes out.
 """
 
 from collections.abc import Sequence
@@ -35,8 +35,8 @@ class Precision(Enum):
     """That in which each coordinate's values are computed."""
 
     NARROW = auto()  # float32, or float64 for float64: quick, with an error that must be counted
-    WORKING = auto()  # the kernel's own
-    TWOFOLD = auto()
+    WORKING = auto()  # the full model's
+    TWOFOLD = auto()  # in place of `long double`, which has no vectors
 
 
 class Estimate(Struct, frozen=True):
@@ -47,7 +47,7 @@ class Estimate(Struct, frozen=True):
 
     a: "Estimating"
     value: Any
-    size: Any
+    size: Any  # about |value|
     nonnegative: bool
     zero: Any  # whether the band is exactly zero
     inner: Any = 0
@@ -102,7 +102,8 @@ class Estimating(Arithmetic):
         held = self.model.setting(value)
         v = self.number(HeldFloating(self.model.graph).setting(value))
         self.conditions.append(v.size <= LARGEST_SETTING)
-        return self._with_radii(v, *[(held.hi - held.lo) * 0.5] * 2, 0)
+        radius = (held.hi - held.lo) * 0.5
+        return self._with_radii(v, radius, radius, 0)
 
     def carried(self, exact: Term, band: Interval) -> Estimate:
         """A part of the state, whose band is known."""
@@ -111,9 +112,9 @@ class Estimating(Arithmetic):
             self.conditions.append(rough(band.hi - band.lo) <= STEADY * v.size)
             return replace(v, outer=STEADY)
         below, above = exact - band.lo, band.hi - exact
-        radii = (rough(end(below, above)) for end in (np.minimum, np.maximum))
+        inner, outer = rough(np.minimum(below, above)), rough(np.maximum(below, above))
         v = replace(v, zero=rough(band.magnitude) == 0)
-        return self._rounded_here(self._with_radii(v, *radii, 0))
+        return self._rounded_here(self._with_radii(v, inner, outer, 0))
 
     def alike(self, terms: Sequence[Estimate]) -> Sequence[Estimate]:
         """In one precision. What is the same for all coordinates is computed in the working one."""
@@ -130,12 +131,10 @@ class Estimating(Arithmetic):
     def product(self, p: Estimate, q: Estimate) -> Estimate:
         p, q = self.alike((p, q))
         value, nonnegative = p.value * q.value, p.nonnegative and q.nonnegative
-        size = (
-            rough(value) if nonnegative and self.precision is Precision.NARROW else p.size * q.size
-        )
+        size = value if nonnegative and self.precision is Precision.NARROW else p.size * q.size
         exact = replace(p, value=value, size=size, nonnegative=nonnegative, zero=p.zero | q.zero)
         exact = exact.scaled(q.inner, q.outer, q.error)
-        return exact if value is q.value else self._rounded_here(exact)
+        return exact if value is q.value else self._rounded_here(exact)  # a product with 1 is exact
 
     def total(self, terms: Sequence[Estimate]) -> Estimate:
         """Of one term or two."""
@@ -177,7 +176,8 @@ class Estimating(Arithmetic):
         # 1 + δ/2 − δ²/8 ≤ √(1 + δ), and 1 − δ/2 − δ²/2 ≤ √(1 − δ) or 0.
         bounds = v.inner * (0.5 - v.inner * 0.125), v.outer * (0.5 + v.outer * 0.5), v.error * 0.5
         root = self._rounded_here(Estimate(self, value, rough(value), True, v.zero, *bounds))
-        return root.scaled(*[gamma(APPROXIMATE_ROUNDINGS, self.step.u)] * 2)
+        error = gamma(APPROXIMATE_ROUNDINGS, self.step.u)
+        return root.scaled(error, error)
 
     def quotient(self, p: Estimate, q: Estimate, divisor: Estimate) -> Estimate:
         self.conditions += p.size >= SMALLEST_RATE, divisor.size >= SMALLEST_DIVISOR
@@ -207,10 +207,12 @@ class Estimating(Arithmetic):
         return narrow(v) if self.precision is Precision.NARROW else v
 
     def _rounded_here(self, v: Estimate) -> Estimate:
+        """Count the screen's own rounding of the operation that gave this value."""
         counts = self.precision is Precision.NARROW and _varies(v.value)
         return v.off_by(self.narrow_u) if counts else v
 
     def _with_radii(self, v: Estimate, inner: Any, outer: Any, error: Any) -> Estimate:
+        """From bounds that are not yet shares of the size."""
         inverse = 1 / (v.size + FLOAT32.tiny)
         self.conditions.append(outer * inverse <= DEEPEST_CANCELLATION)
         return replace(v, inner=inner * inverse, outer=outer * inverse, error=error * inverse)

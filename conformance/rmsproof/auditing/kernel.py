@@ -24,7 +24,7 @@ _STRIP = 4096  # columns that NumPy takes at once: each operation leaves an arra
 
 
 class _Scratch(threading.local):
-    """The notes and the list of `loops.Loops`, which stores a whole vector at the list's end."""
+    """The notes and the list of `machine.loops.Loops`, which stores a whole vector at the list's end."""
 
     def __init__(self) -> None:
         self.notes = np.empty((TILE, 2 + len(Details._fields)))
@@ -35,14 +35,18 @@ class _Scratch(threading.local):
 _scratch = _Scratch()
 
 
+def has_compiler() -> bool:
+    return find_spec("llvmlite") is not None
+
+
 class Kernel:
-    """`stream` is the dtype that the trace is given in: float32 or float64."""
+    """`stream` is the dtype that the trace is given in: float64, float32 or bfloat16."""
 
     def __init__(self, plan: Plan, stream: Any) -> None:
         self.plan, self.stream, self.program = plan, np.dtype(stream), Program(plan)
         self.compiled: Callable[..., int] | None = None
-        if find_spec("llvmlite"):
-            from .compiler import compilable, compiled
+        if has_compiler():
+            from .machine.compiler import compilable, compiled
 
             self.compiled = compiled(self.program, self.stream) if compilable(plan.dtype) else None
 
@@ -64,7 +68,7 @@ kernel_for = cache(Kernel)
 
 
 def speed_notes(updates: int) -> list[str]:
-    slow = updates > 4 * TILE and not find_spec("llvmlite")
+    slow = updates > 4 * TILE and not has_compiler()
     return ['this ran on NumPy; for the compiled kernel: pip install ".[audit]"'] * slow
 
 

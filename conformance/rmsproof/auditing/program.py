@@ -23,7 +23,7 @@ FIELDS = ("accumulator", "mean", "buffer", "estimate")  # of a `State`
 
 
 class Details(NamedTuple):
-    """What is said of an update that the screen does not clear."""
+    """What is said of an update that no screen clears."""
 
     code: Any
     observed: Any  # x after the round, or the part of the state that left its band
@@ -69,19 +69,18 @@ class Program:
         self.counts_rounds = self.t.index in read
         self.fields = [f for f, v in zip(FIELDS, exact_state, strict=True) if v.index in read]
 
-        narrow, wider = HeldRounding(native, graph), HeldRounding(wide, graph, wide=True)
-        native_state, wide_state = self._state(narrow), self._state(wider)
+        narrower, wider = HeldRounding(native, graph), HeldRounding(wide, graph, wide=True)
+        native_state, wide_state = self._state(narrower), self._state(wider)
         self.own = {field: self.own[field] for field in self.fields if plan.exposed}
         names = {*plan.settings, *(change.name for change in plan.formula.changes)}
         steady = precisions and not names & {"centered", "weight_decay", "eps-absent"}
         if plan.format == FLOAT32 and steady:
             # Here the exact accumulator is a float64 one, whose band is a billionth of the step's.
             wide_state[0] = wider.number(exact_state[0])
-        self.native, self.state, self.void = self._band(narrow, native_state)
+        self.native, self.state, self.void = self._band(narrower, native_state)
         self.wide, _, _ = self._band(wider, wide_state)
         self.details = Details(*map(graph.term, self._details()))
-        live = recurring(self.details, self._next)
-        self.carried = [self._carried[index] for index in live]
+        self.carried = [self._carried[index] for index in recurring(self.details, self._next)]
         self.following = self._following()
         self.screens = [self._screen(p, exact_state, native_state, wide_state) for p in precisions]
         self.fixed: list[Term] = [term for held in self.held.values() for term in held]
@@ -108,10 +107,8 @@ class Program:
             if isinstance(a, HeldRounding):
                 v = Interval(a.ends, v, self._input(field), field == "accumulator")
             for term, initial in zip(ends_of(v), ends_of(getattr(first, field)), strict=True):
-                self._carried[term.index], self._next[term.index] = (
-                    Carried(field, term, initial),
-                    term,
-                )
+                self._carried[term.index] = Carried(field, term, initial)
+                self._next[term.index] = term
             state.append(v)
         return state
 

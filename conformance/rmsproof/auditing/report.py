@@ -117,14 +117,17 @@ class Entry(NamedTuple):
     shape: tuple[int, ...]
     dtype: FormatName
     tally: Tally
+    order: tuple[int, ...] = ()  # of the axes, as the tally's columns run through them, if unusual
 
     def update(self, event: Event) -> Update:
-        own = event.kind in VIOLATIONS
+        own, order = event.kind in VIOLATIONS, self.order or range(len(self.shape))
+        place = np.unravel_index(event.column, [self.shape[axis] for axis in order])
+        index = tuple(int(i) for _, i in sorted(zip(order, place, strict=True)))
         return Update(
             tensor=self.name,
             round=event.round + 1,
-            coordinate=event.column + 1,
-            index=tuple(map(int, np.unravel_index(event.column, self.shape))),
+            coordinate=int(np.ravel_multi_index(index, self.shape)) + 1 if index else 1,
+            index=index,
             quantity=event.kind.name.lower() if own else "x",
             x=event.x,
             gradient=event.g,

@@ -21,6 +21,7 @@ from .plan import Plan
 
 MARGIN = 2.0**-12  # for the estimates' own rounding, and for the flushes that they leave out
 LARGEST_ERROR = 16  # in u: larger ones are rare, and each bin costs time
+# The changes to a rule for which the limits in `estimates` hold: those that dialects choose among.
 CONVENTIONS = {
     "eps-inside-root",
     "eps-absent",
@@ -83,19 +84,20 @@ def screened(
     size, miss = step.size, abs(rough(before.value + -after.value + -step.value))
     # For a subnormal x the slack is less than the judge's, by far less than `FAINT`.
     binades = [graph.apply("binade", rough(x.value)) for x in (before, after)]
-    slack, excess = sum(binades) * (2 * u), None
+    slack = sum(binades) * (2 * u)
+    excess = miss - np.where(before.zero, 0, slack)
     if step.a.precision is Precision.NARROW:
         # It can tell only that the rounding of x explains all, as it does unless x is near zero.
         doubt = step.error + 1.25 * step.a.narrow_u  # with that of the subtraction, and of flushes
         right = miss + doubt * size <= np.minimum(*binades) * (4 * u * (1 - MARGIN)) - FAINT
-        ample = slack
+        padding, edges = slack, list[int]()
     else:
-        excess = miss - np.where(before.zero, 0, slack)
         allowed = np.minimum(wide.inner * (1 - MARGIN), LARGEST_ERROR * u)
         doubt = MARGIN * miss + np.minimum(miss, fmt.tiny)  # a subnormal has fewer digits
-        right, ample = excess + doubt <= allowed * size, np.maximum(slack, FAINT)
+        right = excess + doubt <= allowed * size
+        padding, edges = np.maximum(slack, FAINT), [e for e in EDGES if e < LARGEST_ERROR]
 
-    judged = ample <= (JUDGED_WITHIN - MARGIN - step.outer) * size
+    judged = padding <= (JUDGED_WITHIN - MARGIN - step.outer) * size
     drowned = slack >= (JUDGED_WITHIN + MARGIN) * size
     counts = [Count(judged, Bin.ERROR), Count(drowned, Bin.DROWNED)]
     if not step.a.fine:
@@ -108,7 +110,6 @@ def screened(
     flags = map(graph.term, (*conditions, right, known, moderate))
     cleared = reduce(and_, sorted(flags, key=lambda flag: flag.varies))  # so that most are hoisted
     counts = [count._replace(flag=count.flag & cleared) for count in counts]
-    if excess is not None:
-        error, edges = np.where(judged & cleared, excess / size, 0), EDGES[: EDGES.index(LARGEST_ERROR)]
-        counts += (Count(error > edge * u, k + 1, k) for k, edge in enumerate(edges, Bin.ERROR))
+    error: Any = np.where(judged & cleared, excess / size, 0)
+    counts += (Count(error > edge * u, k + 1, k) for k, edge in enumerate(edges, Bin.ERROR))
     return cleared, counts

@@ -14,7 +14,7 @@ def _fused(p: Term, q: Term, r: Any) -> Any:
 
 
 class Twofold:
-    """`head` + `tail`. Each operation adds to the tail the exact error of its head, as in Dekker's."""
+    """`head` + `tail`. Each operation adds the exact error of its head to the tail."""
 
     def __init__(self, head: Any, tail: Any) -> None:
         self.head, self.tail = head, tail
@@ -30,16 +30,14 @@ class Twofold:
         return Twofold(head, tail - (head - rough))
 
     def __mul__(self, q: "Twofold") -> "Twofold":
-        head = _fused(self.head, q.head, -0.0)
-        return Twofold(
-            head, _fused(self.head, q.head, -head) + self.head * q.tail + self.tail * q.head
-        )
+        head = _fused(self.head, q.head, 0)
+        lost = _fused(self.head, q.head, -head)
+        return Twofold(head, lost + self.head * q.tail + self.tail * q.head)
 
     def __truediv__(self, q: "Twofold") -> "Twofold":
         head = self.head / q.head
-        return Twofold(
-            head, (_fused(-head, q.head, self.head) + self.tail - head * q.tail) / q.head
-        )
+        remainder = _fused(-head, q.head, self.head) + self.tail - head * q.tail
+        return Twofold(head, remainder / q.head)
 
     def sqrt(self) -> "Twofold":
         head = np.sqrt(self.head)

@@ -12,19 +12,21 @@ from rmsproof_spec.deviations import Formula
 from rmsproof_spec.dialects import Dialect
 from rmsproof_spec.rules import Settings, unchanged
 
-from ..errors import UsageError
-from ..options import load_dialect
-from . import explaining
-from .codes import Kind
+from ...errors import UsageError
+from ...options import load_dialect
+from .. import explaining
+from ..codes import Kind
+from ..kernel import speed_notes
+from ..report import AuditReport, Entry, Update, first_of, summary
+from ..settings import chosen_conventions, convention_of, relevant
+from ..tally import Tally
+from ..workers import Task, Team, share_out
 from .groups import Groups
-from .kernel import speed_notes
-from .report import AuditReport, Entry, Update, first_of, summary
-from .settings import chosen_conventions, convention_of, relevant
-from .tally import Tally
-from .workers import Task, Team, share_out
 
 if TYPE_CHECKING:
     from .tracks import Track
+
+CACHED = 1 << 21  # parameters: the copies of fewer may stay in the cache
 
 Options = frozenset[str]
 _relevant = cache(relevant)
@@ -112,7 +114,7 @@ class Watch:
 
         from .tracks import Track, Unwatchable
 
-        self._stepping, state = [], self.optimizer.state
+        self._stepping, state, tasks = [], self.optimizer.state, []
         if getattr(self.optimizer, "grad_scale", None) is not None:
             self._unchecked = "the optimizer unscales its own gradients; call unscale_ first"
             return
@@ -125,7 +127,7 @@ class Watch:
                     continue
                 for i, p in enumerate(group["params"]):
                     own = state.get(p, {})  # indexing would add an entry
-                    if (track := self._tracks.get(p)) and not track.is_current():
+                    if (track := self._tracks.get(p)) and not track.is_current(own):
                         track.release()
                         del self._tracks[p]
                     if p not in self._tracks:
@@ -137,24 +139,38 @@ class Watch:
                         except Unwatchable as reason:
                             self._give_up(p, name, reason)
                     if (track := self._tracks[p]) and track.size:
-                        track.before(own)
                         self._stepping.append((track, lr, settings))
+            updates = sum(track.size for track, _, _ in self._stepping)
+            for track, _, _ in self._stepping:
+                for name, values in track.before(state.get(track.parameter, {})).items():
+                    if updates < CACHED:
+                        track.mirrors.copy(name, values)
+                    else:
+                        tasks.append(track.mirrors.stream(name, values))
+        _run(tasks, updates)
 
-    def _give_up(self, parameter: Any, name: str, reason: Exception) -> None:
+    def _give_up(self, parameter: Any, name: str, reason: object) -> None:
         self._tracks[parameter], self._unchecked = None, f"{name}: {reason}"
 
     def _after(self, optimizer: Any, args: Any, keywords: Any) -> None:
+        if sys._getframe(1) is not self._frame:
+            return
+        self._frame = self._report = None
+        try:
+            self._judge()
+        except BaseException:
+            for track, _, _ in self._stepping:
+                if track.carried:  # which may have missed this round
+                    self._give_up(track.parameter, track.name, "a step was interrupted")
+            raise
+
+    def _judge(self) -> None:
         import torch
 
         from .tracks import Unwatchable
 
-        if sys._getframe(1) is not self._frame:
-            return
-        self._frame = self._report = None
         step: dict[tuple[Track, Options, Formula], Tally] = {}
-        team = Team(torch.get_num_threads(), torch._C.__file__)
-        queues: list[list[Task]] = [[] for _ in range(team.size)]
-        stepped, formulas = [], tuple(self.formulas)
+        stepped, tasks, formulas = [], [], tuple(self.formulas)
         with torch.no_grad():
             for track, lr, settings in self._stepping:
                 if not track.has_gradient:
@@ -163,18 +179,16 @@ class Watch:
                         step[track, plain, _relevant(formulas[0], plain)] = moved
                     continue
                 options, candidates = _candidates(formulas, settings)
-                state = optimizer.state.get(track.parameter, {})
+                state = self.optimizer.state.get(track.parameter, {})
                 try:
                     for formula in candidates:
                         tally, more = track.after(state, formula, lr, settings, self.rounds)
                         step[track, options, formula] = tally
-                        for k, task in enumerate(more):  # as torch shares out a tensor
-                            queues[k * team.size // len(more)].append(task)
+                        tasks.append(more)
                     stepped.append((track, lr, settings, options))
                 except Unwatchable as reason:
                     self._give_up(track.parameter, track.name, reason)
-        if queues[0]:
-            share_out(list(map(iter, queues)), sum(track.size for track, *_ in stepped), team=team)
+        _run(tasks, sum(track.size for track, *_ in stepped))
         self._count(step)
         for track, lr, settings, options in stepped:
             track.stepped(lr, settings, step[track, options, _relevant(self.formulas[0], options)])
@@ -211,7 +225,7 @@ class Watch:
         entries: dict[tuple[Any, ...], Entry] = {}  # a parameter may have had several tracks
         failing: dict[Track, Entry] = {}
         for track, tally in self._under(self.formulas[0]):
-            key = (id(track.parameter), track.shape, track.dtype)
+            key = (id(track.parameter), track.shape, track.dtype, track.mirrors.order)
             entries.setdefault(key, _entry(track, Tally())).tally.add(tally)
             if tally.suspects and len(failing) < explaining.TENSORS:
                 failing[track] = entries[key]
@@ -237,8 +251,21 @@ class Watch:
         return explaining.explained(report, formula, observations)
 
 
+def _run(tensors: list[list[Task]], updates: int) -> None:
+    """On torch's threads. Each begins with the same part of each tensor as in torch's operations."""
+    if any(tensors):
+        import torch
+
+        team = Team(torch.get_num_threads(), torch._C.__file__)
+        queues: list[list[Task]] = [[] for _ in range(team.size)]
+        for tasks in tensors:
+            for k, task in enumerate(tasks):
+                queues[k * team.size // len(tasks)].append(task)
+        share_out(list(map(iter, queues)), updates, team=team)
+
+
 def _entry(track: "Track", tally: Tally) -> Entry:
-    return Entry(track.name, track.shape, track.format.name, tally)
+    return Entry(track.name, track.shape, track.format.name, tally, track.mirrors.order)
 
 
 def watch(

@@ -11,11 +11,11 @@ import numpy as np
 
 from rmsproof_spec.tracer import Term, Varies, needed
 
+from ..codes import BINS
+from ..program import Program
+from ..screen import Screen
 from .assembly import Block
-from .codes import BINS
 from .instructions import REALS, Value, Writer
-from .program import Program
-from .screen import Screen
 
 LANES = 8
 BLOCK = 512  # columns
@@ -151,7 +151,9 @@ class Loops:
         return [v for v in narrowed if v.varies == Varies.BY_COORDINATE and not self.from_list]
 
     @contextmanager
-    def _vectors(self, stop: str, lanes: int, slow: list[Term]) -> Iterator[tuple[Writer, _Columns]]:
+    def _vectors(
+        self, stop: str, lanes: int, slow: list[Term]
+    ) -> Iterator[tuple[Writer, _Columns]]:
         """A loop, block by block. The `slow` terms overlap far better in one of their own, first."""
         b, head = self.b, self.b.block()
         rows = [self.entry.let(f"alloca {self.narrow}, i32 {BLOCK}, align 64") for _ in slow]
@@ -183,7 +185,10 @@ class Loops:
         self._carry(w, columns, screen.following)
         with b.when(b.let(f"xor i1 {w.call(b, 'i1', 'vector.reduce.and', cleared)}, 1")):
             pairs = zip(screen.following, self.program.carried, strict=True)
-            self._carry(w, columns, [np.where(screen.cleared, new, old.term) for new, old in pairs])
+            kept = [
+                self.program.graph.apply("where", screen.cleared, v, old.term) for v, old in pairs
+            ]
+            self._carry(w, columns, kept)
             for k, column in enumerate(columns.each):
                 left = b.let(f"select i1 {cleared.lane(b, k)}, i64 0, i64 1")
                 self._append("i32", b.let(f"trunc i64 {column} to i32"), left)
@@ -206,7 +211,8 @@ class Loops:
         lanes = 1 if self.real == "x86_fp80" else LANES  # it has no vectors
         with b.loop(0, self.left, lanes) as first:
             # A vector that is not filled repeats its last column, and counts it once.
-            places, last = [b.let(f"add i64 {first}, {k}") for k in range(lanes)], b.let(f"sub i64 {self.left}, 1")
+            places = [b.let(f"add i64 {first}, {k}") for k in range(lanes)]
+            last = b.let(f"sub i64 {self.left}, 1")
             each = [self._column(b.least(place, last)) for place in places]
             w = self._writer(head, columns := _Columns(b, each, False))
             details = [w.value(term, "double") for term in p.details]

@@ -7,9 +7,9 @@ from rmsproof_spec.dialects import Dialect
 from rmsproof_spec.domain import algorithm_named
 from rmsproof_spec.rules import OPTIONS, Algorithm, Settings
 
-from ..errors import UsageError
-from ..targets.aliases import ALIASES
-from .settings import checked, number
+from ...errors import UsageError
+from ...targets.aliases import ALIASES
+from ..settings import checked, number
 
 _STATE_NAMES = {
     "accumulator": [*ALIASES["state"], "sum"],

@@ -1,7 +1,6 @@
 """One parameter of a watched optimizer: copied before each step, and judged after it."""
 
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from operator import is_
 from typing import Any
@@ -11,17 +10,18 @@ import torch
 
 from rmsproof_spec.arithmetic import Floating
 from rmsproof_spec.deviations import Formula
-from rmsproof_spec.formats import FLOAT16, FLOAT32, FORMATS, Array, Format
+from rmsproof_spec.formats import FORMATS, Array
 from rmsproof_spec.rules import Settings, begin
 
-from .codes import BINS, Bin, Kind
-from .explaining import ROUNDS_AFTER, sampled_columns
+from ..codes import BINS, Bin, Kind
+from ..explaining import ROUNDS_AFTER, sampled_columns
+from ..kernel import Kernel, Tile, kernel_for
+from ..plan import Plan
+from ..program import Details
+from ..tally import Tally
+from ..workers import Task
 from .groups import state_keys
-from .kernel import TILE, Kernel, Tile, kernel_for
-from .plan import Plan
-from .program import Details
-from .tally import Tally
-from .workers import WORTH_A_THREAD
+from .mirrors import Mirrors, stream_of
 
 WORTH_A_TASK = 1 << 13  # updates; fewer are judged on the spot
 SAMPLED_ROUNDS = 64  # from the first watched step, so that a diagnosis sees the run begin
@@ -55,23 +55,22 @@ class Sample:
         return lr, np.concatenate([before[:1], after]), grads, self.accumulator
 
 
-def _stream(fmt: Format) -> Format:
-    """The one that a kernel reads."""
-    return FLOAT32 if fmt == FLOAT16 else fmt
-
-
 @lru_cache(256)
 def _prepared(
     formula: Formula, dtype: str, settings: Settings, exposed: bool
 ) -> tuple[Kernel, Array]:
     plan = Plan(formula, FORMATS[dtype], tuple(settings.given()), exposed)
-    kernel = kernel_for(plan, _stream(plan.format).dtype)
+    kernel = kernel_for(plan, stream_of(plan.format).dtype)
     return kernel, kernel.fixed(settings)
 
 
 @lru_cache(256)
 def _schedule(kernel: Kernel, lr: float, taken: int) -> Array:
     return kernel.schedule(np.array([lr]), taken)
+
+
+def _unstepped(state: Mapping[str, Any]) -> bool:
+    return not state or bool(state.get("step", 1) == 0)
 
 
 class Track:
@@ -85,66 +84,45 @@ class Track:
         if spelt not in FORMATS or type(parameter.data) is not torch.Tensor or parameter.is_sparse:
             raise Unwatchable(f"it is not a plain dense tensor of {', '.join(FORMATS)}")
         self.format = FORMATS[spelt]
-        self.stream = _stream(self.format)
-        self.torch_stream = getattr(torch, self.stream.name)
-        # Equal tiles, and as many for each thread, unless that would make them too small to share.
-        threads = min(torch.get_num_threads(), max(1, self.size // WORTH_A_THREAD))
-        self.width = math.ceil(self.size / threads / max(1, math.ceil(self.size / threads / TILE)))
-        self.width += -self.width % 64
-        self.fresh = not state or bool(state.get("step", 1) == 0)  # it has yet to be stepped
+        self.mirrors = Mirrors(parameter, self.format)
+        self.fresh = _unstepped(state)
         self.had_state = False  # after the last step
         self.keys = {} if self.fresh else state_keys(state, parameter)
         self.taken = 0  # earlier steps
-        self.copies: dict[str, tuple[Any, Array]] = {}  # each as a tensor, and as one row
-        self.views: dict[str, tuple[Any, Any]] = {}  # of live tensors: each address, and one row
         self.tiles: dict[Kernel, tuple[list[Array], list[Tile]]] = {}  # with the arrays they read
         self.carried: dict[Plan, list[Array]] = {}  # our own band, where the state is not exposed
         self.samples: list[Sample] = []
         self.streams: list[Array] = []  # of the last step
         self.failed = False
 
-    def is_current(self) -> bool:
+    def is_current(self, state: Mapping[str, Any]) -> bool:
+        if self.fresh and not _unstepped(state):  # its first step was interrupted
+            return False
         return bool(self.parameter.dtype == self.dtype and self.parameter.shape == self.shape)
 
     def release(self) -> None:
-        self.copies, self.views, self.carried, self.tiles, self.streams = {}, {}, {}, {}, []
+        self.mirrors.release()
+        self.carried, self.tiles, self.streams = {}, {}, []
 
-    def _copy(self, name: str, values: Any) -> Array:
-        if name not in self.copies:
-            row = np.empty((1, self.size), self.stream.dtype)  # in huge pages, unlike torch's
-            with torch.inference_mode(False):
-                tensor = torch.from_numpy(row.view(np.uint8)).view(self.torch_stream)
-                self.copies[name] = tensor.view(self.shape), row
-        tensor, row = self.copies[name]
-        tensor.copy_(values)
-        return row
-
-    def _current(self, name: str, values: Any) -> Array:
-        """The same array as last time, for as long as the tensor stays where it is."""
-        address, row = self.views.get(name, (None, None))
-        if not (values.is_cpu and values.dtype == self.torch_stream and values.is_contiguous()):
-            return self._copy(f"new {name}", values)
-        if row is None or address != values.data_ptr():
-            row = values.detach().view(1, -1).view(torch.uint8).numpy().view(self.stream.dtype)
-            self.views[name] = values.data_ptr(), row
-        return row  # type: ignore[no-any-return]
-
-    def before(self, state: Mapping[str, Any]) -> None:
+    def before(self, state: Mapping[str, Any]) -> dict[str, Any]:
+        """The tensors to copy before the step, by name."""
         g = self.parameter.grad
         self.has_gradient = g is not None
-        self._copy("x", self.parameter)
         if g is None:
-            return
-        self._copy("g", g if g.layout == torch.strided else g.clone().coalesce().to_dense())
+            return {"x": self.parameter}
+        g = g if g.layout == torch.strided else g.clone().coalesce().to_dense()
         self.fresh = self.fresh or (self.had_state and not state)  # the user has cleared it
         self.taken = 0 if self.fresh else int(state.get("step", self.taken))
-        self.kept = [field for field, key in self.keys.items() if state.get(key) is not None]
-        for field in self.kept:
-            self._copy(field, state[self.keys[field]])
+        kept = {field: state[key] for field, key in self.keys.items() if state.get(key) is not None}
+        self.kept = set(kept)
+        return {"x": self.parameter, "g": g, **kept}
 
     def stillness(self, number: int) -> Tally | None:
         """The violations of a parameter that had no gradient, and so must not have moved."""
-        before, after = self.copies["x"][1], self._current("x", self.parameter)
+        before, after = self.mirrors.copied("x"), self.mirrors.live("x", self.parameter)
+        bits = f"u{before.itemsize}"
+        if np.array_equal(before.view(bits), after.view(bits)):
+            return None
         moved = (before != after) & ~np.isnan(before)
         if not moved.any():
             return None
@@ -156,13 +134,13 @@ class Track:
 
     def after(
         self, state: Mapping[str, Any], formula: Formula, lr: float, settings: Settings, number: int
-    ) -> tuple[Tally, list[Iterator[int]]]:
+    ) -> tuple[Tally, list[Task]]:
         """The tally of step `number`, and the tasks that have yet to fill it."""
         kernel, fixed = _prepared(formula, self.format.name, settings, True)
         if any(state.get(self.keys.get(field, "")) is None for field in kernel.program.own):
             self.keys = state_keys(state, self.parameter)
-        copies, self.had_state = self.copies, bool(state)
-        self.streams = [copies["x"][1], self._current("x", self.parameter), copies["g"][1]]
+        mirrors, self.had_state = self.mirrors, bool(state)
+        self.streams = [mirrors.copied("x"), mirrors.live("x", self.parameter), mirrors.copied("g")]
         self.exposed = self.own_state and kernel.program.own.keys() <= self.keys.keys()
         if not self.exposed:
             kernel, fixed = _prepared(formula, self.format.name, settings, False)
@@ -170,8 +148,8 @@ class Track:
             now = state[self.keys[field]]
             if self.fresh or field not in self.kept:
                 start = getattr(begin(formula.rule, Floating(), settings)[1], field)
-                self._copy(field, torch.tensor(start).to(now.dtype))
-            self.streams += copies[field][1], self._current(field, now)
+                mirrors.copy(field, torch.tensor(start).to(now.dtype))
+            self.streams += mirrors.copied(field), mirrors.live(field, now)
         schedule = _schedule(kernel, lr, self.taken if kernel.program.counts_rounds else 0)
         tiles = self._tiles(kernel, fixed)
         if self.size < WORTH_A_TASK:
@@ -180,34 +158,29 @@ class Track:
             return tiles[0].tally, []
         tally = Tally()
 
-        def task(position: int, tile: Tile) -> Iterator[int]:
+        def task(part: slice, tile: Tile) -> Task:
             tile.tally.clear()
-            tile.run(fixed, schedule, (number, position * self.width))
+            tile.run(fixed, schedule, (number, part.start))
             tally.add(tile.tally)
             yield tile.size
 
-        return tally, [task(*item) for item in enumerate(tiles)]
+        return tally, list(map(task, mirrors.parts, tiles))
 
     def _tiles(self, kernel: Kernel, fixed: Array) -> list[Tile]:
-        if (
-            self.fresh
-            or kernel not in self.tiles
-            or not all(map(is_, self.streams, self.tiles[kernel][0]))
-        ):
-            starts = range(0, self.size, self.width)
-            states = (
-                [fixed[:0]] * len(starts) if self.exposed else self._carried(kernel, fixed, starts)
-            )
+        streams, tiles = self.tiles.get(kernel, ([], []))
+        if self.fresh or not (tiles and all(map(is_, self.streams, streams))):
+            parts = self.mirrors.parts
+            states = [fixed[:0]] * len(parts) if self.exposed else self._carried(kernel, fixed)
             tiles = [
-                Tile(kernel, [v[:, i : i + self.width] for v in self.streams], state, Tally())
-                for i, state in zip(starts, states, strict=True)
+                Tile(kernel, [v[:, part] for v in self.streams], state, Tally())
+                for part, state in zip(parts, states, strict=True)
             ]
             self.tiles[kernel] = self.streams, tiles
-        return self.tiles[kernel][1]
+        return tiles
 
-    def _carried(self, kernel: Kernel, fixed: Array, starts: range) -> list[Array]:
+    def _carried(self, kernel: Kernel, fixed: Array) -> list[Array]:
         if self.fresh:
-            widths = (min(self.width, self.size - start) for start in starts)
+            widths = (part.stop - part.start for part in self.mirrors.parts)
             self.carried[kernel.plan] = [kernel.initial(fixed).repeat(n, axis=1) for n in widths]
         if kernel.plan not in self.carried:
             raise Unwatchable(
@@ -221,7 +194,7 @@ class Track:
         failing = bool(tally.suspects) and not self.failed
         simple = not (settings.momentum or settings.centered or settings.lr_decay)
         if (failing or not self.samples) and (self.fresh or (self.exposed and simple)):
-            start = None if self.fresh else self.copies["accumulator"][1]
+            start = None if self.fresh else self.mirrors.copied("accumulator")
             rounds = ROUNDS_AFTER if failing else SAMPLED_ROUNDS
             self.samples.append(Sample(sampled_columns(tally, self.size), rounds, settings, start))
         for sample in self.samples:

@@ -1,0 +1,1 @@
+"""Machine code for a traced program, through LLVM. Only `compiler` needs llvmlite."""
