@@ -29,6 +29,10 @@ THREE_FAULTS = f"""{PLANTED}
 faults = {{"eps-floor": None, "initial-accumulator": 0.37, "hidden-momentum": 0.61}}
 rmsprop, adagrad = planted("rmsprop", faults), planted("adagrad", faults)
 """
+AS_KERAS = f"""{PLANTED}
+rmsprop = planted("rmsprop", {{"eps-inside-root": None}})
+adagrad = planted("adagrad", {{"eps-inside-root": None, "initial-accumulator": 0.1}})
+"""
 UNKNOWN_FAULT = (EXAMPLES / "right.py").read_text("utf-8").replace("eta * g", "eta * np.tanh(g)")
 
 
@@ -44,10 +48,15 @@ def main(repeats=5):
         three, unknown = Path(scratch, "three.py"), Path(scratch, "unknown.py")
         three.write_text(THREE_FAULTS, "utf-8")
         unknown.write_text(UNKNOWN_FAULT, "utf-8")
+        (as_keras := Path(scratch, "as_keras.py")).write_text(AS_KERAS, "utf-8")
         run = ("-m", "rmsproof")
         compared = {
             "the torch script": (("-c", USUAL_TEST), 0),
             "`check`, passing: both algorithms": ((*run, "check", EXAMPLES / "right.py"), 0),
+            "`check`, passing in another dialect": (
+                (*run, "check", as_keras, "--dialect", "keras"),
+                0,
+            ),
             "`check`, two faults in RMSProp": ((*run, "check", EXAMPLES / "wrong.py"), 1),
             "`check`, three faults in both algorithms": ((*run, "check", three), 1),
             "`check`, an unknown fault in both": ((*run, "check", unknown), 1),

@@ -74,18 +74,22 @@ def cell(kind, settings, parameters, backward):
             watched += spell(optimizer, backward)
         assert not watch.report.violations and watch.report.updates
     plain, watched = (statistics.quantiles(times)[0] for times in (plain, watched))
-    return f"{watched / plain - 1:.1f}× {1e3 * plain:.3g}"
+    return f"{watched / plain - 1:.1f}× ({1e3 * plain:.3g})"
 
 
 def main():
-    print("Each cell is what the watch adds: a multiple of the step's own milliseconds.\n")
+    print("Each cell is what the watch adds: a multiple of the step (whose milliseconds follow).\n")
     heads = ["optimizer", *(f"{count} × {size:,}" for count, size in SIZES), "transformer"]
     print(f"| {' | '.join(heads)} |\n| --- |" + " ---: |" * (len(heads) - 1))
     for kind, settings, dtype in OPTIMIZERS:
         torch.manual_seed(0)
         cells = [cell(kind, settings, *tensors(*size, dtype)) for size in SIZES]
         cells.append(cell(kind, settings, *network(dtype)))
-        name = [kind.__name__, str(dtype).removeprefix("torch."), *settings]
+        name = [
+            kind.__name__,
+            str(dtype).removeprefix("torch."),
+            *(s for s in settings if s != "eps"),
+        ]
         print(f"| {', '.join(name)} | {' | '.join(cells)} |", flush=True)
 
 

@@ -310,9 +310,7 @@ def test_a_violation_is_located_in_any_layout(frozen, dtype):
 
 @pytest.mark.parametrize("threads", [2], indirect=True)
 @pytest.mark.parametrize(("own_state", "status"), [(True, 0), (False, 2)])
-def test_an_interrupt_reaches_the_training_loop_and_is_no_violation(
-    own_state, status, threads, monkeypatch
-):
+def test_an_interrupt_is_raised_and_is_no_violation(own_state, status, threads, monkeypatch):
     def interrupted(*arguments):
         raise KeyboardInterrupt
 
