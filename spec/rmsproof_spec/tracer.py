@@ -110,7 +110,8 @@ class Graph:
     """Terms in the order of their making, to be computed in `dtype`.
 
     With `regroup`, a chain such as v·a − v·a·b becomes v·(a − a·b) where a and b change less often
-    than v. That rounds no more often than the chain does, but in other places.
+    than v. That rounds no more often than the chain does, but in other places. Narrowed terms, which
+    are estimates, also gather their offsets: (v + a)·b becomes v·b + a·b.
     """
 
     def __init__(self, dtype: Any = np.float64, regroup: bool = False) -> None:

@@ -352,3 +352,13 @@ def test_the_example():
     example = Path(__file__).parents[2] / "examples" / "watch_training.py"
     done = subprocess.run([sys.executable, example], capture_output=True, text=True, check=True)
     assert "PASS" in done.stdout
+
+
+def test_parameters_that_are_views_with_odd_strides():
+    base = torch.ones(4, 6)
+    views = [base[0, ::2][:1], base[1, ::2], base[2:].t()[:2], base[3, 5], base[:0]]
+    with rmsproof.watch(optimizer := RMSprop(views)) as watch:
+        for p in views:
+            p.grad = torch.ones(()).expand_as(p)
+        optimizer.step()
+    assert watch.report.passed and watch.report.updates == 1 + 3 + 4 + 1, watch.report

@@ -99,9 +99,8 @@ class Tile:
             notes = self._interpreted(fixed, schedule)
         if len(notes):
             places = notes[:, :2].T.astype(np.intp)
-            self.tally.note(
-                places, Details(*notes[:, 2:].T), self.streams[0], self.streams[2], corner
-            )
+            x, _, g, *_ = self.streams
+            self.tally.note(places, Details(*notes[:, 2:].T), x, g, corner)
 
     def _interpreted(self, fixed: Array, schedule: Array) -> Array:
         program, (rounds, columns) = self.kernel.program, self.shape

@@ -12,7 +12,9 @@ from typing import NamedTuple
 WORTH_A_THREAD = 1 << 15  # updates
 LINE = 64  # bytes, of the cache
 
-Task = Iterator[int]  # does its work as it is exhausted, and yields how many updates it has judged
+Task = Iterator[
+    int
+]  # does its work as it is exhausted, and yields how many updates it has dealt with
 
 
 def cores() -> int:

@@ -59,7 +59,7 @@ class Mirrors:
         return row
 
     def stream(self, name: str, values: Any) -> list[Task]:
-        """Copy past the cache, which saves a third of the traffic: by these tasks, or else at once."""
+        """Copy past the cache, which spares reading the target: by these tasks, or else at once."""
         ordered = self._ordered(values)
         if self.size < WORTH_A_THREAD or not (has_compiler() and self._readable(ordered)):
             self.copy(name, values)
@@ -85,5 +85,6 @@ class Mirrors:
         return self.views[name][1]
 
     def _row(self, ordered: Any) -> Array:
-        data: Array = ordered.detach().view(1, self.size).view(torch.uint8).numpy()
+        bits = getattr(torch, f"int{8 * self.dtype.itemsize}")  # `numpy` refuses bfloat16
+        data: Array = ordered.detach().view(1, self.size).view(bits).numpy()
         return data.view(self.dtype)
