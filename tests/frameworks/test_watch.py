@@ -362,3 +362,36 @@ def test_parameters_that_are_views_with_odd_strides():
             p.grad = torch.ones(()).expand_as(p)
         optimizer.step()
     assert watch.report.passed and watch.report.updates == 1 + 3 + 4 + 1, watch.report
+
+
+def test_state_that_is_made_before_the_closure_runs_is_not_an_earlier_step():
+    class Eager(Custom):
+        def step(self, closure):
+            self.state[p].setdefault(self.key, torch.zeros(3))
+            closure()
+            super().step()
+
+    def closure():
+        p.grad = torch.ones(3)
+
+    p = nn.Parameter(torch.zeros(3))
+    with rmsproof.watch(optimizer := Eager([p], key="unusual")) as watch:
+        for _ in range(2):
+            optimizer.step(closure)
+    assert watch.report.passed and watch.report.updates == 6, watch.report
+
+
+def test_a_first_step_that_raises_half_way_is_no_violation():
+    class Failing(RMSprop):
+        def step(self, fail=False):
+            super().step()
+            if fail:
+                raise MemoryError
+
+    p = nn.Parameter(torch.zeros(3))
+    p.grad = torch.ones(3)
+    with rmsproof.watch(optimizer := Failing([p])) as watch:
+        with pytest.raises(MemoryError):
+            optimizer.step(fail=True)
+        optimizer.step()
+    assert watch.report.passed and watch.report.updates == 3, watch.report

@@ -69,10 +69,6 @@ def _schedule(kernel: Kernel, lr: float, taken: int) -> Array:
     return kernel.schedule(np.array([lr]), taken)
 
 
-def _unstepped(state: Mapping[str, Any]) -> bool:
-    return not state or bool(state.get("step", 1) == 0)
-
-
 class Track:
     def __init__(
         self, name: str, parameter: Any, state: Mapping[str, Any], own_state: bool
@@ -85,7 +81,7 @@ class Track:
             raise Unwatchable(f"it is not a plain dense tensor of {', '.join(FORMATS)}")
         self.format = FORMATS[spelt]
         self.mirrors = Mirrors(parameter, self.format)
-        self.fresh = _unstepped(state)
+        self.fresh = not state or bool(state.get("step", 1) == 0)  # it has yet to be stepped
         self.had_state = False  # after the last step
         self.keys = {} if self.fresh else state_keys(state, parameter)
         self.taken = 0  # earlier steps
@@ -95,9 +91,7 @@ class Track:
         self.streams: list[Array] = []  # of the last step
         self.failed = False
 
-    def is_current(self, state: Mapping[str, Any]) -> bool:
-        if self.fresh and not _unstepped(state):  # its first step was interrupted
-            return False
+    def is_current(self) -> bool:
         return bool(self.parameter.dtype == self.dtype and self.parameter.shape == self.shape)
 
     def release(self) -> None:

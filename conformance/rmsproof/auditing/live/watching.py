@@ -94,6 +94,11 @@ class Watch:
         while self._frame and frame.f_back:
             if (frame := frame.f_back) is self._frame:
                 return None  # a subclass is calling its base's `step`
+        if self._frame:  # the last step never ended, and may have been a parameter's first
+            for track, _, _ in self._stepping:
+                if track.fresh and self._tracks.get(track.parameter):
+                    track.release()
+                    del self._tracks[track.parameter]
         self._frame = step
         self._copy()
         closure = args[1] if len(args) > 1 else keywords.get("closure")
@@ -127,7 +132,7 @@ class Watch:
                     continue
                 for i, p in enumerate(group["params"]):
                     own = state.get(p, {})  # indexing would add an entry
-                    if (track := self._tracks.get(p)) and not track.is_current(own):
+                    if (track := self._tracks.get(p)) and not track.is_current():
                         track.release()
                         del self._tracks[p]
                     if p not in self._tracks:
@@ -155,7 +160,7 @@ class Watch:
     def _after(self, optimizer: Any, args: Any, keywords: Any) -> None:
         if sys._getframe(1) is not self._frame:
             return
-        self._frame = self._report = None
+        self._report = None
         try:
             self._judge()
         except BaseException:
@@ -163,6 +168,7 @@ class Watch:
                 if track.carried:  # which may have missed this round
                     self._give_up(track.parameter, track.name, "a step was interrupted")
             raise
+        self._frame = None
 
     def _judge(self) -> None:
         import torch
