@@ -52,9 +52,8 @@ def expected_table(formula, fmt, settings, x, grads, lr):
     bins = np.where(bounds[0].step == 0, Bin.ZERO, Bin.ERROR + np.searchsorted(EDGES, native.error))
     codes = np.where(native.judged, bins, 0) + BINS * kinds
     on_an_edge = (native.error > 0) & (abs(native.error[..., None] - EDGES) < 1e-5).any(axis=-1)
-    return np.bincount(codes.ravel(), minlength=BINS * len(Kind)).reshape(
-        -1, BINS
-    ), on_an_edge.sum()
+    table = np.bincount(codes.ravel(), minlength=BINS * len(Kind)).reshape(-1, BINS)
+    return table, on_an_edge.sum()
 
 
 def kernel_table(formula, fmt, settings, x, grads, lr):
@@ -149,3 +148,22 @@ def test_numpy_alone_gives_the_same_report(monkeypatch):
     for name in ("violations", "judged", "unjudged", "zero_steps"):
         assert getattr(compiled, name) == getattr(interpreted, name) and compiled.violations
     assert compiled.first.index == interpreted.first.index
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_screen_agrees_on_an_optimizers_own_accumulator(dtype, monkeypatch):
+    fmt, settings, rng = FORMATS[dtype], Settings(rho=0.9, eps=1e-8), np.random.default_rng(0)
+    scale, knock = (np.repeat(v, 8)[None] for v in rng.integers(-60, 50, (2, 4000)))
+    g, before = (rng.standard_normal(scale.shape) * 2.0**scale for _ in range(2))
+    g, before = (v.astype(dtype) * (scale % k != 0) for v, k in ((g, 5), (before**2, 3)))
+    after = 0.9 * before + (1 - 0.9) * g * g
+    x = np.zeros_like(g), -0.01 * g / (np.sqrt(after) + 1e-8)
+    after = (after.astype(np.longdouble) * (1 + np.longdouble(knock / 8 * fmt.u))).astype(dtype)
+    tables = []
+    for find in (kernel.find_spec, lambda name: None):  # NumPy runs the full model alone
+        monkeypatch.setattr(kernel, "find_spec", find)
+        k, tally = Kernel(Plan(Formula("rmsprop"), fmt, ("eps", "rho"), True), fmt.dtype), Tally()
+        tile = Tile(k, (*x, g, before, after), np.empty((0, 0)), tally)
+        tile.run(k.fixed(settings), k.schedule(np.array([0.01]), 0), (0, 0))
+        tables.append((tally.table.sum(axis=1).tolist(), tally.table[:, : Bin.ERROR].tolist()))
+    assert tables[0] == tables[1] and 1000 < tables[0][0][Kind.ACCUMULATOR] < 20_000
