@@ -19,7 +19,7 @@ from .kernel import TILE, Tile, kernel_for
 from .plan import Plan
 from .settings import relevant
 from .tally import Tally
-from .workers import WORTH_A_THREAD, cores, share_out
+from .workers import WORTH_A_THREAD, Task, cores, share_out
 
 COLUMNS = 12_000  # of a tile, if there are rounds enough: their state fits a core's own cache
 PAGE = 4096  # rounds whose learning rates are prepared at once
@@ -83,7 +83,7 @@ class _Job:
         width += -width % 8
         return (slice(start, min(start + width, size)) for start in range(0, size, width))
 
-    def run(self, columns: slice) -> Iterator[int]:
+    def run(self, columns: slice) -> Task:
         """Judge these columns, and say how many updates each tile held."""
         r, kernel, width = self.recording, self.kernel, columns.stop - columns.start
         state, tally = np.empty((len(self.initial), width), self.initial.dtype), Tally()

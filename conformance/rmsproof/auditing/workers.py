@@ -12,9 +12,8 @@ from typing import NamedTuple
 WORTH_A_THREAD = 1 << 15  # updates
 LINE = 64  # bytes, of the cache
 
-Task = Iterator[
-    int
-]  # does its work as it is exhausted, and yields how many updates it has dealt with
+# It does its work as it is exhausted, and yields how many updates it has dealt with.
+Task = Iterator[int]
 
 
 def cores() -> int:

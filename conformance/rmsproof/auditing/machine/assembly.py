@@ -38,11 +38,11 @@ class Block:
     def least(self, p: str, q: str) -> str:
         return self.let(f"select i1 {self.let(f'icmp slt i64 {p}, {q}')}, i64 {p}, i64 {q}")
 
-    def load(self, kind: str, pointer: str, how: str = "") -> str:
-        return self.let(f"load {how} {kind}, ptr {pointer}, align 1")
+    def load(self, kind: str, pointer: str) -> str:
+        return self.let(f"load {kind}, ptr {pointer}, align 1")
 
-    def store(self, kind: str, value: Any, pointer: str, how: str = "") -> None:
-        self.do(f"store {how} {kind} {value}, ptr {pointer}, align 1")
+    def store(self, kind: str, value: Any, pointer: str) -> None:
+        self.do(f"store {kind} {value}, ptr {pointer}, align 1")
 
     def variable(self, kind: str) -> str:
         """A pointer to a new one, at zero."""

@@ -48,20 +48,20 @@ class Value(NamedTuple):
 class Writer:
     """Writes each term once, when it is first asked for, in the block that runs as often as it varies.
 
-    Terms are computed in `real`, but in `stream` once narrowed. What varies by coordinate is `lanes`
+    Terms are computed in `real`, but in `narrow` once narrowed. What varies by coordinate is `lanes`
     wide. `read` writes the loading of an input, and `declarations` gathers the intrinsics in use.
     """
 
     def __init__(
         self,
         real: str,
-        stream: str,
+        narrow: str,
         lanes: int,
         blocks: Mapping[Varies, Block],
         read: Callable[[Term, Block], Value],
         declarations: set[str],
     ) -> None:
-        self.real, self.stream, self.lanes = real, stream, lanes
+        self.real, self.narrow, self.lanes = real, narrow, lanes
         self.blocks, self.read, self.declarations = blocks, read, declarations
         self.values: dict[int, Value] = {}  # by the index of the term
         self._converted: dict[tuple[int, str, int], Value] = {}
@@ -104,11 +104,11 @@ class Writer:
             how, other = (op[8:], q[0].name) if q else ("xor", _splat(p, -1))
             return p._replace(name=b.let(f"{how} {p}, {other}"))
         if op == "residue":
-            whole, kept = (self.value(term.args[0], v, lanes) for v in (self.real, self.stream))
+            whole, kept = (self.value(term.args[0], v, lanes) for v in (self.real, self.narrow))
             lost = b.let(f"fsub {whole}, {_cast(b, kept, self.real).name}")
-            return _cast(b, whole._replace(name=lost), self.stream)
+            return _cast(b, whole._replace(name=lost), self.narrow)
 
-        real = self.stream if term.narrow or op == "binade" else self.real
+        real = self.narrow if term.narrow or op == "binade" else self.real
         flags = op == "where"
         args = [self.value(v, "i1" if k < flags else real, lanes) for k, v in enumerate(term.args)]
         result, operands = args[-1], ", ".join([str(args[0]), *(v.name for v in args[1:])])
