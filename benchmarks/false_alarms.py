@@ -13,7 +13,7 @@ import numpy as np
 from faithful import EVERY_STYLE, faithful
 
 from rmsproof import strategies
-from rmsproof.observation import Observation
+from rmsproof.model.observation import Observation
 from rmsproof_spec.deviations import Formula
 from rmsproof_spec.formats import FORMATS
 from rmsproof_spec.rules import ALGORITHMS

@@ -15,11 +15,11 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
-from rmsproof.checking import check_target
+from rmsproof.conform.checking import check_target
 from rmsproof.errors import UsageError
-from rmsproof.files import write_atomically
-from rmsproof.formulas import lines
-from rmsproof.options import Options, load_dialect
+from rmsproof.io.files import write_atomically
+from rmsproof.model.options import Options, load_dialect
+from rmsproof.render.formulas import lines
 from rmsproof.targets import open_target
 from rmsproof.targets.process import Executable
 from rmsproof_spec.rules import ALGORITHMS

@@ -10,8 +10,8 @@ from mutants import SOURCES, compiled, mutants
 from planted import FAULTS, planted
 from recipes import RECIPES
 
-from rmsproof.checking import examine
-from rmsproof.options import Options
+from rmsproof.conform.checking import examine
+from rmsproof.model.options import Options
 from rmsproof.targets import open_target
 
 NOT_NEGATIVE = r"(1 - )?rho|eps|lr\[t\]|root( \+ eps)?|.*\*\* 2|(rho \* )?r\[start:stop\]"

@@ -11,7 +11,7 @@ import flint
 import mpmath
 
 from rmsproof_spec import iterates
-from rmsproof_spec.runs import GUARD_BITS
+from rmsproof_spec.reference.runs import GUARD_BITS
 
 BITS = 256
 DIGITS = -((GUARD_BITS - BITS) * 3 // 10)  # the fewest for which the reference works in 256 bits

@@ -4,10 +4,10 @@ import re
 from fnmatch import filter as matching
 from pathlib import Path
 
-from rmsproof.files import write_atomically
-from rmsproof.suite.behaviours import BEHAVIOURS
-from rmsproof.suite.extensions import EXTENSIONS
-from rmsproof.suite.families import FAMILIES
+from rmsproof.cases.behaviours import BEHAVIOURS
+from rmsproof.cases.extensions import EXTENSIONS
+from rmsproof.cases.families import FAMILIES
+from rmsproof.io.files import write_atomically
 from rmsproof_spec import trajectory
 from rmsproof_spec.proofs import theorems
 

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from command_line import rmsproof
-from rmsproof.job import Job, TargetFailure, Tensor
+from rmsproof.model.job import Job, TargetFailure, Tensor
 from rmsproof_spec.formats import FORMATS
 from rmsproof_spec.rules import Settings
 

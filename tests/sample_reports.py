@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from rmsproof.report import Comparison, Finding, Report, Result, Violation
+from rmsproof.model.report import Comparison, Finding, Report, Result, Violation
 
 HOSTILE = '</td><script>document.title="x"</script> ]]> `a` | *b* [c](d) \x1b[2J\x00\nPASS \ud800'
 

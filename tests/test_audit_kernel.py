@@ -11,10 +11,10 @@ from rmsproof.auditing.kernel import Kernel, Tile
 from rmsproof.auditing.plan import Plan
 from rmsproof.auditing.sweep import Recording, tallied
 from rmsproof.auditing.tally import Tally
-from rmsproof_spec.band import Run, band, judge
+from rmsproof_spec.band.bounds import Run, band, judge
+from rmsproof_spec.band.rounding import Model
 from rmsproof_spec.deviations import CATALOGUE, Change, Formula
 from rmsproof_spec.formats import FORMATS
-from rmsproof_spec.rounding import Model
 from rmsproof_spec.rules import Settings
 
 ROUNDS, COLUMNS = 8, 2003

@@ -11,7 +11,7 @@ from rmsproof.auditing.tally import Tally
 from rmsproof_spec.deviations import Change, Formula
 from rmsproof_spec.formats import FORMATS
 from rmsproof_spec.rules import Settings
-from rmsproof_spec.tracer import evaluate, needed
+from rmsproof_spec.tracing.tracer import evaluate, needed
 
 COLUMNS = 20_000
 RULES = {

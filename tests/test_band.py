@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 
 from miniatures import with_options
 from rmsproof import strategies
-from rmsproof.observation import Observation
-from rmsproof_spec.band import Run, band, judge
+from rmsproof.model.observation import Observation
+from rmsproof_spec.band.bounds import Run, band, judge
+from rmsproof_spec.band.precise import precise_band
+from rmsproof_spec.band.rounding import Model
 from rmsproof_spec.deviations import Change, Formula
 from rmsproof_spec.formats import FLOAT16, FLOAT32, FORMATS
-from rmsproof_spec.precise import precise_band
-from rmsproof_spec.rounding import Model
 from rmsproof_spec.rules import ALGORITHMS, OPTIONS, RULES, Settings
 
 quickly = settings(

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from rmsproof.baseline import baseline_of, compared, read_baseline, update_baseline
+from rmsproof.conform.baseline import baseline_of, compared, read_baseline, update_baseline
 from rmsproof.errors import UsageError
 from sample_reports import finding, report, result
 

@@ -9,7 +9,7 @@ from planted import planted
 
 import rmsproof
 from miniatures import rmsprop_with, scaled, with_options
-from rmsproof.suite.trial import pattern
+from rmsproof.model.trial import pattern
 from rmsproof_spec.formats import FORMATS
 
 RIGHT = rmsprop_with()

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 from processes import ROOT, TRIGGER, ended, eventually, failure, job, server
 from rmsproof.errors import UsageError
-from rmsproof.job import Sparse
-from rmsproof.options import Options
-from rmsproof.targets import protocol, supervised
+from rmsproof.model import protocol
+from rmsproof.model.job import Sparse
+from rmsproof.model.options import Options
+from rmsproof.targets import supervised
 from rmsproof.targets.process import Executable
 from rmsproof_spec.rules import Settings
 

@@ -9,9 +9,9 @@ from typing import Any, Literal
 import msgspec
 import pytest
 
-from rmsproof.dialect_files import read_dialect, write_dialect
 from rmsproof.errors import UsageError
-from rmsproof.files import STANDARD_OUTPUT, read_json, write_atomically, write_json
+from rmsproof.io.files import STANDARD_OUTPUT, read_json, write_atomically, write_json
+from rmsproof.model.dialect_files import read_dialect, write_dialect
 from rmsproof_spec.deviations import CATALOGUE, Change
 from rmsproof_spec.dialects import DIALECTS, Convention, Dialect
 
@@ -115,7 +115,7 @@ def test_a_missing_file_and_a_folder_are_named(tmp_path):
 
 def test_our_own_files_take_the_fast_path(saved, monkeypatch):
     value = Sample(values=[0.1, 1e-300], inner=[Inner()])
-    monkeypatch.setattr("rmsproof.typed.parse_json", None)
+    monkeypatch.setattr("rmsproof.io.typed.parse_json", None)
     assert read_json(saved(msgspec.json.format(msgspec.json.encode(value))), Sample) == value
 
 

@@ -10,9 +10,9 @@ import jsonschema
 import pytest
 
 from command_line import rmsproof
+from rmsproof.conform.request import Request, project_request
 from rmsproof.errors import UsageError
 from rmsproof.render.document import schema
-from rmsproof.request import Request, project_request
 from sample_targets import RIGHT, WRONG
 
 FEW = ("--dtype", "float32", "--case", "epsilon")

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from processes import TRIGGER, ended, eventually, failure, job
 from rmsproof.errors import UsageError
-from rmsproof.options import Options
+from rmsproof.model.options import Options
 from rmsproof.targets import open_target
 from rmsproof.targets.isolated import Isolated
 

@@ -12,9 +12,10 @@ from msgspec.structs import replace
 
 import rmsproof_spec
 from command_line import rmsproof
-from rmsproof_spec import proofs, rounding
+from rmsproof_spec import proofs
+from rmsproof_spec.band import rounding
+from rmsproof_spec.band.intervals import Interval
 from rmsproof_spec.deviations import Change, Formula
-from rmsproof_spec.intervals import Interval
 from rmsproof_spec.proofs import smt, theorems
 from rmsproof_spec.proofs.checking import proved
 from rmsproof_spec.rules import RULES

@@ -10,14 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from rmsproof.baseline import baseline_of, compared, read_baseline
-from rmsproof.dialect_files import read_dialect, write_dialect
+from rmsproof.conform.baseline import baseline_of, compared, read_baseline
+from rmsproof.conform.selection import trials_for
 from rmsproof.errors import UsageError
-from rmsproof.job import TargetFailure
-from rmsproof.options import Options
-from rmsproof.problem import read_problem
-from rmsproof.suite.assembly import trials_for
-from rmsproof.suite.trial import Part, Trial
+from rmsproof.model.dialect_files import read_dialect, write_dialect
+from rmsproof.model.job import TargetFailure
+from rmsproof.model.options import Options
+from rmsproof.model.trial import Part, Trial
+from rmsproof.run.problem import read_problem
 from rmsproof.targets.results import Results
 from rmsproof.vectors import store
 from rmsproof.vectors.export import digest, requests

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from rmsproof_spec import DomainError, iterates, trajectory
 from rmsproof_spec.arithmetic import Floating
 from rmsproof_spec.deviations import CATALOGUE, Change, Formula
-from rmsproof_spec.enclosure import Enclosure, Unbounded
+from rmsproof_spec.reference.enclosure import Enclosure, Unbounded
 from rmsproof_spec.rules import Round, Settings, advance, begin
 
 PLAIN = {"lr": "0.1", "rho": "0.9", "eps": "1e-8"}

@@ -12,7 +12,7 @@ import pytest
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
-from rmsproof import terminal
+from rmsproof.io import terminal
 from rmsproof.render import chart, document, html, junit, markdown
 from rmsproof.render.text import verdict
 from sample_reports import FAILING, HOSTILE, PASSING, SPOILING, finding, report, result

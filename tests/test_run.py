@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from command_line import rmsproof
-from rmsproof.plot import steps
-from rmsproof.problem import read_problem
+from rmsproof.run.plot import steps
+from rmsproof.run.problem import read_problem
 from rmsproof_spec.dialects import DIALECTS
 
 EXAMPLES = Path(__file__).parents[1] / "examples"

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from msgspec.structs import astuple
 
-from rmsproof_spec import band as bands
-from rmsproof_spec.band import LONG, Run, band
+from rmsproof_spec.band import bounds as bands
+from rmsproof_spec.band.bounds import LONG, Run, band
+from rmsproof_spec.band.rounding import Model
 from rmsproof_spec.deviations import CATALOGUE, Change, Formula
 from rmsproof_spec.formats import FORMATS
-from rmsproof_spec.rounding import Model
 from rmsproof_spec.rules import Settings
 
 ROUNDS = LONG + 8
@@ -21,7 +21,7 @@ def assert_same_band(formula, model, settings, monkeypatch, lr=None):
     grads[:, 0] = -1 - rng.random(ROUNDS).round(1)  # so that no round has gradients of one sign
     x = fmt.nearest(rng.standard_normal((ROUNDS + 1, len(scales))))
     run = Run(settings, rng.choice([0.01, 0.25], ROUNDS) if lr is None else lr, x, grads)
-    monkeypatch.setattr("rmsproof_spec.scan.STRETCH", 100)
+    monkeypatch.setattr("rmsproof_spec.tracing.scan.STRETCH", 100)
     with monkeypatch.context() as patch:
         patch.setattr(bands, "Undecided", ())  # it must not fall back on single rounds
         scanned = band(formula.rule, model, run)

@@ -8,7 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from rmsproof_spec import band, rounding
+from rmsproof_spec.band import bounds as band
+from rmsproof_spec.band import rounding
 from rmsproof_spec.proofs import theorems
 from rmsproof_spec.proofs.kernel import derivation
 from rmsproof_spec.proofs.terms import All

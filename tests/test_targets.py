@@ -9,8 +9,8 @@ import pytest
 from msgspec.structs import replace
 
 from rmsproof.errors import UsageError
-from rmsproof.job import Job, TargetFailure, Tensor
-from rmsproof.options import Options, load_dialect
+from rmsproof.model.job import Job, TargetFailure, Tensor
+from rmsproof.model.options import Options, load_dialect
 from rmsproof.targets import open_target
 from rmsproof_spec.rules import Settings
 

@@ -5,8 +5,8 @@ import pytest
 from msgspec.structs import replace
 
 from rmsproof.errors import UsageError
-from rmsproof.job import TargetFailure, Unsupported
-from rmsproof.options import Options
+from rmsproof.model.job import TargetFailure, Unsupported
+from rmsproof.model.options import Options
 from rmsproof.targets import open_target
 from rmsproof.targets.discovery import easy_job
 

@@ -3,7 +3,14 @@ import pytest
 
 from rmsproof_spec.formats import FLOAT16
 from rmsproof_spec.rules import RULES, Round, Settings, State, advance
-from rmsproof_spec.tracer import OPERATIONS, Graph, TracedFloating, Undecided, Varies, needed
+from rmsproof_spec.tracing.tracer import (
+    OPERATIONS,
+    Graph,
+    TracedFloating,
+    Undecided,
+    Varies,
+    needed,
+)
 
 
 def evaluate(term, inputs):

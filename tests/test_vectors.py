@@ -8,11 +8,11 @@ from planted import planted
 
 import rmsproof
 from command_line import rmsproof as run
-from rmsproof.suite.families import FAMILIES
+from rmsproof.cases.design import is_required
+from rmsproof.cases.families import FAMILIES
+from rmsproof.model.stored import schema
 from rmsproof.vectors import sets, store
-from rmsproof.vectors.design import is_required
-from rmsproof.vectors.format import schema
-from rmsproof_spec.band import band
+from rmsproof_spec.band.bounds import band
 from rmsproof_spec.deviations import CATALOGUE
 from rmsproof_spec.rules import RULES
 

@@ -8,11 +8,11 @@ from .errors import UsageError
 if TYPE_CHECKING:
     from .auditing import audit
     from .auditing.live.watching import watch
-    from .checking import check
+    from .conform.checking import check
 
 __all__ = ["UsageError", "audit", "check", "watch"]
 
-_HOMES = {"check": ".checking", "audit": ".auditing", "watch": ".auditing.live.watching"}
+_HOMES = {"check": ".conform.checking", "audit": ".auditing", "watch": ".auditing.live.watching"}
 
 
 def __getattr__(name: str) -> Any:

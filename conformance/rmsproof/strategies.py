@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from rmsproof_spec.formats import FLOAT16, FORMATS
 from rmsproof_spec.rules import OPTIONS
 
-from .case import Case
+from .cases.design import trimmed
+from .cases.drafting import Bench, Draft
 from .errors import UsageError
-from .options import algorithms_named, dtypes_named
-from .suite.drafting import Bench, Draft
-from .suite.trial import pattern
-from .vectors.design import trimmed
-from .vectors.format import Inputs
+from .model.case import Case
+from .model.options import algorithms_named, dtypes_named
+from .model.stored import Inputs
+from .model.trial import pattern
 
 HUNTS = "Found by search."
 _integers = cache(st.integers)  # building a strategy costs more than drawing from it

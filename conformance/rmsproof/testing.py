@@ -16,16 +16,16 @@ from rmsproof_spec import DomainError
 from rmsproof_spec.formats import FormatName
 from rmsproof_spec.rules import Algorithm
 
-from .baseline import compared, read_baseline
-from .checking import algorithms_to_check, check_target
-from .cli.opening import opened
+from .conform.baseline import compared, read_baseline
+from .conform.checking import algorithms_to_check, check_target
+from .conform.opening import opened
+from .conform.request import Request, project_request
+from .conform.selection import trials_for
 from .errors import UsageError
-from .job import Target
-from .options import algorithms_named, dtypes_named
+from .model.job import Target
+from .model.options import algorithms_named, dtypes_named
+from .model.report import Report
 from .render.summary import findings_by_case, some
-from .report import Report
-from .request import Request, project_request
-from .suite.assembly import trials_for
 from .targets import open_target
 
 Family = tuple[Algorithm, FormatName, str]

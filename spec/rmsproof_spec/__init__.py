@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from .domain import DomainError
 
 if TYPE_CHECKING:
-    from .reference import iterates, trajectory
+    from .reference.trajectories import iterates, trajectory
 
 __all__ = ["DomainError", "iterates", "trajectory"]
 
@@ -14,6 +14,6 @@ def __getattr__(name: str) -> Any:
     """Load the reference on first use: judging needs only the band, and starts faster without."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from . import reference
+    from .reference import trajectories
 
-    return getattr(reference, name)
+    return getattr(trajectories, name)

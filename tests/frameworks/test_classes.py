@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import rmsproof
-from rmsproof.job import FEATURES
+from rmsproof.model.job import FEATURES
 from rmsproof.targets.libraries.keras import keras
 
 FEW = ("mixed", "epsilon", "schedule", "tensors", "resume", "absent", "shapes", "instances")

@@ -3,8 +3,8 @@
 import pytest
 from msgspec.structs import asdict, replace
 
-from rmsproof.checking import examine
-from rmsproof.options import Options
+from rmsproof.conform.checking import examine
+from rmsproof.model.options import Options
 from rmsproof.targets import open_target
 from rmsproof_spec.dialects import DIALECTS
 from rmsproof_spec.rules import ALGORITHMS

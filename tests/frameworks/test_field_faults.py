@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import rmsproof
-from rmsproof.job import Job, Tensor
-from rmsproof.options import Options, load_dialect
+from rmsproof.model.job import Job, Tensor
+from rmsproof.model.options import Options, load_dialect
 from rmsproof.targets import open_target
 from rmsproof_spec.formats import FORMATS
 from rmsproof_spec.rules import Settings

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import rmsproof
-from rmsproof.options import Options
+from rmsproof.model.options import Options
 from rmsproof.targets import open_target
 from rmsproof.targets.discovery import easy_job
 

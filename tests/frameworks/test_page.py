@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import rmsproof
+from rmsproof.io.terminal import printable
 from rmsproof.render import html
-from rmsproof.terminal import printable
 from sample_reports import FAILING, HOSTILE, PASSING, SPOILING
 
 

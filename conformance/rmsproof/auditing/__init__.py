@@ -13,8 +13,8 @@ from rmsproof_spec.domain import algorithm_named
 from rmsproof_spec.formats import FORMATS
 
 from ..errors import UsageError
-from ..observation import Observation
-from ..options import dtypes_named, load_dialect
+from ..model.observation import Observation
+from ..model.options import dtypes_named, load_dialect
 from . import explaining
 from .codes import Kind
 from .kernel import speed_notes

@@ -16,10 +16,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rmsproof_spec.arithmetic import Arithmetic
+from rmsproof_spec.band.intervals import Interval
+from rmsproof_spec.band.rounding import APPROXIMATE_ROUNDINGS, SUM_ROUNDINGS, gamma
 from rmsproof_spec.formats import FLOAT32
-from rmsproof_spec.intervals import Interval
-from rmsproof_spec.rounding import APPROXIMATE_ROUNDINGS, SUM_ROUNDINGS, gamma
-from rmsproof_spec.tracer import Term, Varies, narrow, residue
+from rmsproof_spec.tracing.tracer import Term, Varies, narrow, residue
 
 from .plan import HeldFloating, HeldRounding
 from .twofold import Twofold

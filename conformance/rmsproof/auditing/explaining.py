@@ -10,9 +10,9 @@ from rmsproof_spec.deviations import CATALOGUE, Formula
 from rmsproof_spec.formats import Array
 from rmsproof_spec.rules import Algorithm, Settings
 
-from ..case import Case
-from ..observation import Observation
-from ..report import HAZARD_FIX, Finding
+from ..model.case import Case
+from ..model.observation import Observation
+from ..model.report import HAZARD_FIX, Finding
 from .report import AuditReport, Entry
 from .tally import SUSPECTS, Tally
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from rmsproof_spec.formats import Array
 from rmsproof_spec.rules import Settings
-from rmsproof_spec.tracer import Term, evaluate, needed
+from rmsproof_spec.tracing.tracer import Term, evaluate, needed
 
 from .codes import BINS, CODES
 from .plan import Plan

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from rmsproof_spec.band import working_dtype
+from rmsproof_spec.band.bounds import working_dtype
+from rmsproof_spec.band.intervals import ArrayEnds, Interval
+from rmsproof_spec.band.rounding import Model, Rounding, setting_error
 from rmsproof_spec.deviations import Formula
 from rmsproof_spec.formats import Array, Format
-from rmsproof_spec.intervals import ArrayEnds, Interval
-from rmsproof_spec.rounding import Model, Rounding, setting_error
-from rmsproof_spec.tracer import Graph, TracedEnds, TracedFloating
+from rmsproof_spec.tracing.tracer import Graph, TracedEnds, TracedFloating
 
 SWITCHES = ("centered", "maximize")
 

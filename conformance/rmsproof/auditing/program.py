@@ -8,11 +8,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from rmsproof_spec.arithmetic import Arithmetic
-from rmsproof_spec.band import JUDGED_WITHIN, Band, judge_steps
+from rmsproof_spec.band.bounds import JUDGED_WITHIN, Band, judge_steps
+from rmsproof_spec.band.intervals import Interval, ends_of
 from rmsproof_spec.formats import FLOAT32
-from rmsproof_spec.intervals import Interval, ends_of
 from rmsproof_spec.rules import Round, Settings, State, advance, begin
-from rmsproof_spec.tracer import Graph, Term, Undecided, Varies, needed, recurring
+from rmsproof_spec.tracing.tracer import Graph, Term, Undecided, Varies, needed, recurring
 
 from . import screen
 from .codes import BINS, EDGES, Bin, Kind

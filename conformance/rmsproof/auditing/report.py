@@ -10,7 +10,7 @@ from msgspec import Struct
 from rmsproof_spec.formats import FormatName
 from rmsproof_spec.rules import Algorithm
 
-from ..report import Comparison, Finding
+from ..model.report import Comparison, Finding
 from .codes import BINS, EDGES, HAZARDS, VIOLATIONS, Bin, Kind
 from .tally import Event, Tally
 

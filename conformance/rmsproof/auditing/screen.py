@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rmsproof_spec.band import JUDGED_WITHIN
+from rmsproof_spec.band.bounds import JUDGED_WITHIN
 from rmsproof_spec.formats import FLOAT32, FLOAT64, Format
-from rmsproof_spec.tracer import Term, narrow
+from rmsproof_spec.tracing.tracer import Term, narrow
 
 from .codes import EDGES, Bin
 from .estimates import FAINT, LARGEST_INPUT, Estimate, Precision, rough

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 
+from ..io.terminal import columns, printable, wrapped
 from ..render.summary import counted
-from ..terminal import columns, printable, wrapped
 from .report import AuditReport, Update
 
 TENSORS_SHOWN = 8

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rmsproof_spec.formats import FLOAT64
-from rmsproof_spec.tracer import Term
+from rmsproof_spec.tracing.tracer import Term
 
 
 def _fused(p: Term, q: Term, r: Any) -> Any:

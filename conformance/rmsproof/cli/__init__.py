@@ -8,8 +8,8 @@ import typer
 
 from rmsproof_spec import DomainError
 
-from .. import terminal
 from ..errors import UsageError
+from ..io import terminal
 
 COMMANDS = ("check", "identify", "fuzz", "audit", "port", "run", "prove", "vectors")
 

@@ -50,10 +50,11 @@ def audit(
     from rich.console import Console
     from rich.progress import Progress
 
-    from .. import auditing, files
+    from .. import auditing
     from ..auditing.recordings import SETTINGS
     from ..errors import UsageError
-    from ..options import assignments
+    from ..io import files
+    from ..model.options import assignments
 
     given = assignments(settings)
     if unknown := [name for name in given if name not in SETTINGS]:

@@ -8,12 +8,12 @@ import typer
 from msgspec.structs import replace
 from typer import Option
 
-from .. import terminal
+from ..conform.opening import opened, requested
+from ..conform.request import Request, project_request
 from ..errors import UsageError
-from ..files import STANDARD_OUTPUT, write_output
-from ..request import Request, project_request
+from ..io import terminal
+from ..io.files import STANDARD_OUTPUT, write_output
 from . import shared
-from .opening import opened, requested
 
 app = typer.Typer()
 
@@ -90,8 +90,8 @@ def check(
     outputs, answers = request.outputs(), Path(request.results) if request.results else None
     subject, words = opened(request.target, request.exec, answers, options)
     with subject:  # its process starts while the suite is imported
-        from ..baseline import compared, read_baseline, update_baseline
-        from ..checking import check_target
+        from ..conform.baseline import compared, read_baseline, update_baseline
+        from ..conform.checking import check_target
         from ..render.text import verdict
 
         path = Path(request.baseline or "")

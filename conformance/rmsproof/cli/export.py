@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from ..options import Options, algorithms_named, dtypes_named, load_dialect
+from ..model.options import Options, algorithms_named, dtypes_named, load_dialect
 from . import shared
 
 
@@ -24,7 +24,7 @@ def export(
     ] = Path("-"),
 ) -> None:
     """Write one JSON file that holds its own version, schema and licence."""
-    from ..files import write_output
+    from ..io.files import write_output
     from ..vectors.export import export
 
     options = Options(

@@ -7,12 +7,12 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from .. import terminal
-from ..files import STANDARD_OUTPUT, write_json
-from ..options import target_flags
-from ..report import Report
+from ..conform.opening import opened, requested
+from ..io import terminal
+from ..io.files import STANDARD_OUTPUT, write_json
+from ..model.options import target_flags
+from ..model.report import Report
 from . import shared
-from .opening import opened, requested
 
 app = typer.Typer()
 
@@ -47,9 +47,9 @@ def fuzz(
         from hypothesis.configuration import set_hypothesis_home_dir
 
         set_hypothesis_home_dir(scratch)  # so that its caches stay out of the user's project
-        from .. import fuzzing
+        from ..conform import fuzzing
+        from ..model.stored import CaseFile
         from ..render import summary, text
-        from ..vectors.format import CaseFile
 
         campaign = fuzzing.fuzz(subject, options, seed, examples, seconds)
 

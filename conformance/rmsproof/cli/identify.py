@@ -8,13 +8,13 @@ import typer
 
 from rmsproof_spec.dialects import Dialect
 
-from .. import terminal
-from ..files import STANDARD_OUTPUT, write_json
+from ..conform.opening import opened, requested
+from ..io import terminal
+from ..io.files import STANDARD_OUTPUT, write_json
 from . import shared
-from .opening import opened, requested
 
 if TYPE_CHECKING:
-    from ..identifying import Identity
+    from ..conform.identifying import Identity
 
 app = typer.Typer()
 
@@ -42,8 +42,8 @@ def identify(
     options = requested(algorithm, dtype, arguments, names, dialect=dialect, **running).options()
     subject, _ = opened(target, command, None, options)
     with subject:
-        from .. import identifying
-        from ..dialect_files import write_dialect
+        from ..conform import identifying
+        from ..model.dialect_files import write_dialect
 
         identities = identifying.identify(subject, options)
 

@@ -26,8 +26,8 @@ def port(
     """Print code that follows a recipe in another library, and say what cannot match."""
     from rmsproof_spec.domain import algorithm_named
 
-    from .. import files
-    from ..options import assignments
+    from ..io import files
+    from ..model.options import assignments
     from ..port import port
 
     ported = port(source, destination, algorithm_named(algorithm), assignments(arguments))

@@ -33,8 +33,8 @@ def prove(
     from rmsproof_spec.proofs import theorems
     from rmsproof_spec.proofs.checking import check
 
-    from ..files import STANDARD_OUTPUT, write_json
-    from ..typed import named
+    from ..io.files import STANDARD_OUTPUT, write_json
+    from ..io.typed import named
 
     second = None
     if z3 is not False and find_spec("z3"):

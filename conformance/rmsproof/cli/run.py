@@ -28,10 +28,10 @@ def run(
     ] = None,
 ) -> None:
     """Compute the reference trajectory of a problem."""
-    from ..files import STANDARD_OUTPUT, write_atomically, write_json
-    from ..options import load_dialect
-    from ..plot import figure, steps
-    from ..problem import QUANTITIES, read_problem
+    from ..io.files import STANDARD_OUTPUT, write_atomically, write_json
+    from ..model.options import load_dialect
+    from ..run.plot import figure, steps
+    from ..run.problem import QUANTITIES, read_problem
 
     problem, convention = read_problem(file), load_dialect(dialect or "reference")
     sys.set_int_max_str_digits(0)  # the input's numbers are bounded, but an exact result's are not

@@ -7,9 +7,9 @@ from typing import Annotated, TypeVar
 import typer
 
 from ..errors import UsageError
-from ..files import STANDARD_OUTPUT, write_json
-from ..options import algorithms_named, dtypes_named
-from ..terminal import printable
+from ..io.files import STANDARD_OUTPUT, write_json
+from ..io.terminal import printable
+from ..model.options import algorithms_named, dtypes_named
 from . import shared
 from .export import export
 

@@ -8,13 +8,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rmsproof_spec.arithmetic import Floating
-from rmsproof_spec.band import JUDGED_WITHIN, Band, Run, band, judge, rounds
+from rmsproof_spec.band.bounds import JUDGED_WITHIN, Band, Run, band, judge, rounds
+from rmsproof_spec.band.rounding import Model
 from rmsproof_spec.deviations import Formula
 from rmsproof_spec.formats import Array, Format
-from rmsproof_spec.rounding import Model
 from rmsproof_spec.rules import RULES, Settings
 
-from ..observation import Observation
+from ..model.observation import Observation
 
 SHORT, MEDIUM = 6, 64  # rounds: runs of like length share a batch
 

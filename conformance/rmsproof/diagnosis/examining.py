@@ -11,9 +11,9 @@ from rmsproof_spec.deviations import CATALOGUE, Formula
 from rmsproof_spec.dialects import Convention
 from rmsproof_spec.formats import FORMATS
 
-from ..observation import Observation
-from ..outcome import Outcome
-from ..report import HAZARD_FIX, Comparison, Finding, Result
+from ..model.observation import Observation
+from ..model.outcome import Outcome
+from ..model.report import HAZARD_FIX, Comparison, Finding, Result
 from . import positions, wording
 from .evidence import batches
 from .rereadings import REREADINGS

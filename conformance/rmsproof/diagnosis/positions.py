@@ -8,7 +8,7 @@ import numpy as np
 from rmsproof_spec.deviations import Formula
 from rmsproof_spec.formats import Array
 
-from ..outcome import Outcome
+from ..model.outcome import Outcome
 
 Region: TypeAlias = Callable[[Array, int], Array]  # from positions, counted from 0, and the length
 WIDTHS = tuple(2**n for n in range(1, 18))

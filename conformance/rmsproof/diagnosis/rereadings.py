@@ -7,13 +7,13 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rmsproof_spec.band import Run, band, judge
+from rmsproof_spec.band.bounds import Run, band, judge
 from rmsproof_spec.deviations import Change, Formula
 from rmsproof_spec.formats import Array
 from rmsproof_spec.rules import Rule, Settings
 
-from ..observation import Observation
-from ..outcome import Outcome
+from ..model.observation import Observation
+from ..model.outcome import Outcome
 
 # A rule, its inputs with the x before each round, and the x after each round.
 Reading: TypeAlias = tuple[Rule, Run, Array]

@@ -11,9 +11,9 @@ from rmsproof_spec.deviations import CATALOGUE, Change, Formula
 from rmsproof_spec.dialects import DIALECTS
 from rmsproof_spec.rules import RULES, Algorithm
 
-from ..formulas import lines
+from ..model.report import Comparison, Finding, Result
+from ..render.formulas import lines
 from ..render.summary import some
-from ..report import Comparison, Finding, Result
 from .search import differences
 
 _ADVICE = {

@@ -8,7 +8,7 @@ from msgspec import Struct
 from rmsproof_spec.rules import Algorithm
 
 from ..errors import UsageError
-from ..typed import named
+from ..io.typed import named
 from .code import WRITERS, Writing
 from .libraries import LIBRARIES, SIBLINGS
 from .matching import Remark, nearest, span

@@ -10,7 +10,7 @@ from rmsproof_spec.dialects import Convention, Defaults
 from rmsproof_spec.rules import Algorithm
 
 from ..errors import UsageError
-from ..typed import named
+from ..io.typed import named
 from .libraries import Optimizer
 
 LEAST, MOST = 1e-150, 1e150  # of a setting that is not 0, so that its square is a float64

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from ..report import Result
+from ..model.report import Result
 
 LEFT, RIGHT, TOP, BOTTOM = 48, 452, 26, 190
 OFF_SCALE = 10  # where a failure goes that has no error to show, such as a NaN or an exception

@@ -9,8 +9,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict, fields
 
-from ..files import SCHEMA_DRAFT, STANDARD_OUTPUT, json_bytes, write_json
-from ..report import Report
+from ..io.files import SCHEMA_DRAFT, STANDARD_OUTPUT, json_bytes, write_json
+from ..model.report import Report
 
 
 class Header(Struct, kw_only=True):

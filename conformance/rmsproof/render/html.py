@@ -6,8 +6,8 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from ..report import Report, Result
-from ..terminal import printable
+from ..io.terminal import printable
+from ..model.report import Report, Result
 from . import chart, summary
 from .document import provenance
 

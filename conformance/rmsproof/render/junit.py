@@ -2,8 +2,8 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from ..report import Finding, Report, Result
-from ..terminal import printable
+from ..io.terminal import printable
+from ..model.report import Finding, Report, Result
 from . import summary, text
 from .document import provenance
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from ..report import Report
-from ..terminal import printable
+from ..io.terminal import printable
+from ..model.report import Report
 from . import summary, text
 from .document import provenance
 

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
-from ..report import Comparison, Finding, Report, Result, Violation
-from ..terminal import printable
+from ..io.terminal import printable
+from ..model.report import Comparison, Finding, Report, Result, Violation
 
 K = TypeVar("K", bound=Hashable)
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..report import Comparison, Finding, Report, Result
-from ..terminal import WIDTH, wrapped
+from ..io.terminal import WIDTH, wrapped
+from ..model.report import Comparison, Finding, Report, Result
 from . import summary
 
 SHOWN = 6  # findings; the other formats list them all

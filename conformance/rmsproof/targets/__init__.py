@@ -8,8 +8,8 @@ from typing import Any
 from rmsproof_spec.rules import ALGORITHMS
 
 from ..errors import UsageError
-from ..job import Target
-from ..options import Options
+from ..model.job import Target
+from ..model.options import Options
 from . import libraries
 from .arrays import KINDS
 from .binding import algorithm_of, require_known_names

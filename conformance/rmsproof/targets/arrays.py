@@ -12,7 +12,7 @@ from msgspec import Struct
 from rmsproof_spec.formats import BFLOAT16, Array
 
 from ..errors import UsageError
-from ..options import Options
+from ..model.options import Options
 from .binding import Binding
 
 KINDS = ("numpy", "torch", "jax")

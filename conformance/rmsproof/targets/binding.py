@@ -13,8 +13,8 @@ from rmsproof_spec.formats import Array
 from rmsproof_spec.rules import OPTIONS, Algorithm, Settings
 
 from ..errors import UsageError
-from ..job import Job, Tensor
-from ..options import Options
+from ..model.job import Job, Tensor
+from ..model.options import Options
 from .aliases import ALIASES, AMBIGUOUS, SETTINGS
 from .calls import name_of
 

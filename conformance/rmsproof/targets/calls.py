@@ -12,7 +12,7 @@ import numpy as np
 
 from rmsproof_spec.formats import BFLOAT16, Array
 
-from ..job import TargetFailure, Unsupported
+from ..model.job import TargetFailure, Unsupported
 
 _OURS = str(Path(__file__).parent)
 

@@ -9,8 +9,8 @@ from contextlib import suppress
 
 import psutil
 
-from ..job import TargetFailure
-from ..terminal import printable
+from ..io.terminal import printable
+from ..model.job import TargetFailure
 
 CHUNK = 1 << 16  # what a pipe holds
 TAIL_BYTES, TAIL_LINES = 800, 8  # of its stderr, in a message

@@ -17,8 +17,8 @@ from rmsproof_spec.formats import Array, FormatName
 from rmsproof_spec.rules import Algorithm
 
 from ..errors import UsageError
-from ..job import Job, Offer, TargetFailure, Trace, Unsupported
-from ..options import Options
+from ..model.job import Job, Offer, TargetFailure, Trace, Unsupported
+from ..model.options import Options
 from .aliases import ALIASES, PLURALS
 from .arrays import Arrays, declared_arrays, possible_arrays
 from .binding import Binding

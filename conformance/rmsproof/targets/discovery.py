@@ -8,7 +8,7 @@ import numpy as np
 from rmsproof_spec.formats import FORMATS, FormatName
 from rmsproof_spec.rules import Algorithm, Settings
 
-from ..job import Job, TargetFailure, Tensor, Trace, Unsupported
+from ..model.job import Job, TargetFailure, Tensor, Trace, Unsupported
 from .calls import contained
 
 Way = TypeVar("Way")

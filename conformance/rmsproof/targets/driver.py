@@ -10,7 +10,7 @@ from msgspec import Struct
 from rmsproof_spec.formats import FORMATS, Array, FormatName
 from rmsproof_spec.rules import Algorithm, Settings
 
-from ..job import Description, Job, Offer, Target, Tensor, Trace, Unsupported
+from ..model.job import Description, Job, Offer, Target, Tensor, Trace, Unsupported
 from .arrays import Arrays, jax_precision
 from .binding import Binding
 from .calls import contained, numbers

@@ -8,8 +8,8 @@ from typing import Any
 
 from rmsproof_spec.rules import Algorithm
 
-from ..job import Job, Offer, Trace
-from ..options import Options
+from ..model.job import Job, Offer, Trace
+from ..model.options import Options
 from .aliases import PLURALS
 from .arrays import Arrays, declared_arrays, possible_arrays
 from .binding import Binding

@@ -19,8 +19,8 @@ from rmsproof_spec import DomainError
 from rmsproof_spec.formats import FORMATS, Array
 
 from ..errors import UsageError
-from ..job import Description, Job, Target, TargetFailure, Trace, Unsupported
-from ..options import Options
+from ..model.job import Description, Job, Target, TargetFailure, Trace, Unsupported
+from ..model.options import Options
 from . import open_target
 from .child import Child
 from .supervised import Reply, Supervised

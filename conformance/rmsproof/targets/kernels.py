@@ -6,7 +6,7 @@ import numpy as np
 
 from rmsproof_spec.formats import Array
 
-from ..job import Job, TargetFailure
+from ..model.job import Job, TargetFailure
 from .arrays import Arrays
 from .binding import Binding
 from .calls import numbers, require_intact

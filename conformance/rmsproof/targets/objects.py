@@ -10,8 +10,8 @@ from typing import Any
 from rmsproof_spec.rules import Algorithm
 
 from ..errors import UsageError
-from ..job import TargetFailure
-from ..options import Options
+from ..model.job import TargetFailure
+from ..model.options import Options
 from . import libraries
 from .arrays import Arrays
 from .binding import Binding

@@ -8,10 +8,10 @@ from rmsproof_spec.formats import FORMATS
 from rmsproof_spec.rules import OPTIONS, Algorithm
 
 from ..errors import UsageError
-from ..job import FEATURES, Description, Job, Offer, TargetFailure
-from ..options import Options
-from ..typed import named
-from . import protocol
+from ..io.typed import named
+from ..model import protocol
+from ..model.job import FEATURES, Description, Job, Offer, TargetFailure
+from ..model.options import Options
 from .child import Child, excerpt
 from .supervised import Reply, Supervised
 

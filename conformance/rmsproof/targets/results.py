@@ -8,13 +8,13 @@ from rmsproof_spec.formats import FORMATS, FormatName
 from rmsproof_spec.rules import ALGORITHMS, Algorithm
 
 from ..errors import UsageError
-from ..files import read_json
-from ..job import Description, Job, Offer, Target, TargetFailure, Trace
-from ..options import Options
-from ..typed import named
+from ..io.files import read_json
+from ..io.typed import named
+from ..model import protocol
+from ..model.job import Description, Job, Offer, Target, TargetFailure, Trace
+from ..model.options import Options
 from ..vectors import store
 from ..vectors.export import ResultsFile, digest, requests
-from . import protocol
 
 SETS = {f"{a}/{fmt.name}": (a, fmt.name) for a in ALGORITHMS for fmt in FORMATS.values()}
 

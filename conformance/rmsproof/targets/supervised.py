@@ -5,7 +5,7 @@ from abc import abstractmethod
 from functools import cached_property
 
 from ..errors import UsageError
-from ..job import Description, Job, Target, TargetFailure, Trace, Unsupported
+from ..model.job import Description, Job, Target, TargetFailure, Trace, Unsupported
 from .child import GRACE, Child
 
 STARTUP = 4  # times the deadline of one case: importing a framework is slow

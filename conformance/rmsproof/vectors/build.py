@@ -10,17 +10,17 @@ from msgspec.structs import asdict, replace
 
 from rmsproof_spec import trajectory
 from rmsproof_spec.arithmetic import Floating
-from rmsproof_spec.band import Run, judge
+from rmsproof_spec.band.bounds import Run, judge
+from rmsproof_spec.band.precise import Bounds, precise_band
 from rmsproof_spec.deviations import CATALOGUE, Change, Formula
 from rmsproof_spec.dialects import REFERENCE, Dialect
 from rmsproof_spec.formats import FORMATS, FormatName
-from rmsproof_spec.precise import Bounds, precise_band
 from rmsproof_spec.rules import Algorithm, Rule
 
-from ..case import Case
 from ..errors import UsageError
-from ..simulation import simulate
-from .format import Expected, Inputs, Vector, VectorFile
+from ..model.case import Case
+from ..model.stored import Expected, Inputs, Vector, VectorFile
+from .simulation import simulate
 from .store import stored_band
 
 DIGITS = 30

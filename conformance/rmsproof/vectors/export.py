@@ -8,17 +8,17 @@ import numpy as np
 from msgspec import Struct
 
 from rmsproof_spec.arithmetic import Floating
-from rmsproof_spec.band import Run, rounds
+from rmsproof_spec.band.bounds import Run, rounds
 from rmsproof_spec.dialects import DIALECTS, Dialect
 from rmsproof_spec.rules import Algorithm, Settings
 
 from ..errors import UsageError
-from ..files import SCHEMA_DRAFT
-from ..options import Options
-from ..suite.trial import Part, Trial
-from ..targets import protocol
+from ..io.files import SCHEMA_DRAFT
+from ..model import protocol
+from ..model.options import Options
+from ..model.stored import VectorFile
+from ..model.trial import Part, Trial
 from . import store
-from .format import VectorFile
 
 Digests = dict[str, str]  # of the inputs, by "algorithm/format"
 

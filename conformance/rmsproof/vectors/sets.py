@@ -14,12 +14,12 @@ from rmsproof_spec.dialects import DIALECTS, REFERENCE, Dialect
 from rmsproof_spec.formats import FORMATS, FormatName
 from rmsproof_spec.rules import ALGORITHMS, Algorithm
 
+from ..cases.design import designed, is_required
 from ..errors import UsageError
-from ..files import write_atomically
+from ..io.files import write_atomically
+from ..model.stored import Inputs, Vector, VectorFile, encode, schema
 from . import store
 from .build import vector_file
-from .design import designed, is_required
-from .format import Inputs, Vector, VectorFile, encode, schema
 
 GOLDEN_SEED = 0
 Progress = Callable[[Iterable[VectorFile], int], Iterable[VectorFile]]

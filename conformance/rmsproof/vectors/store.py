@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 
 from rmsproof_spec import DomainError
-from rmsproof_spec.band import Band, Run, band
+from rmsproof_spec.band.bounds import Band, Run, band
 from rmsproof_spec.formats import Array, FormatName
 from rmsproof_spec.rules import RULES, Algorithm
 
-from ..case import Case
 from ..errors import UsageError
-from ..files import read_json
-from .format import CaseFile, Inputs, Vector, VectorFile
+from ..io.files import read_json
+from ..model.case import Case
+from ..model.stored import CaseFile, Inputs, Vector, VectorFile
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries the vectors inside the package; a checkout has them at its root.

@@ -5,8 +5,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from ..arithmetic import Arithmetic, Number
+from ..band.rounding import SUM_ROUNDINGS
 from ..formats import FORMAT_WITH_BITS
-from ..rounding import SUM_ROUNDINGS
 from ..rules import Round, Rule, Stage
 from .deviation import RMSPROP, Constant, Deviation, around, stages
 

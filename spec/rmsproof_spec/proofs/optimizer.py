@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 import sympy
 from msgspec.structs import replace
 
-from ..exact import Symbolic
+from ..reference.exact import Symbolic
 from ..rules import Algorithm, Round, Rule, Settings, State, advance, begin, unchanged
 from . import terms
 from .terms import At, Recursive, Term, Unproved

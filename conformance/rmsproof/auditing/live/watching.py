@@ -13,7 +13,7 @@ from rmsproof_spec.dialects import Dialect
 from rmsproof_spec.rules import Settings, unchanged
 
 from ...errors import UsageError
-from ...options import load_dialect
+from ...model.options import load_dialect
 from .. import explaining
 from ..codes import Kind
 from ..kernel import speed_notes

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rmsproof_spec.tracer import Term, Varies
+from rmsproof_spec.tracing.tracer import Term, Varies
 
 from .assembly import Block
 

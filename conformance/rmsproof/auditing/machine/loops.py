@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from rmsproof_spec.tracer import Term, Varies, needed
+from rmsproof_spec.tracing.tracer import Term, Varies, needed
 
 from ..codes import BINS
 from ..program import Program

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from rmsproof_spec.rules import Algorithm
 
-from ...job import Job, Trace
-from ...options import Options
+from ...model.job import Job, Trace
+from ...model.options import Options
 from ..arrays import Arrays
 from ..binding import Binding
 from ..calls import require_intact

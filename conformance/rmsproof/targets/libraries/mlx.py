@@ -10,7 +10,7 @@ import numpy as np
 
 from rmsproof_spec.rules import Algorithm
 
-from ...options import Options
+from ...model.options import Options
 from ..binding import Binding
 from ..calls import require_intact
 from ..driver import Gradients, Optimizer, Route, stateful

@@ -11,8 +11,8 @@ import numpy as np
 from rmsproof_spec.formats import Array
 from rmsproof_spec.rules import Algorithm
 
-from ...job import FEATURES, Sparse
-from ...options import Options
+from ...model.job import FEATURES, Sparse
+from ...model.options import Options
 from ..binding import Binding
 from ..driver import Gradients, Group, Optimizer, Route, stateful
 

@@ -9,7 +9,7 @@ from onnx.reference import ReferenceEvaluator
 
 from rmsproof_spec.rules import Algorithm
 
-from ...options import Options
+from ...model.options import Options
 from ..binding import Binding
 from ..calls import require_intact
 from ..driver import USUAL_FORMATS, Gradients, Optimizer, Route, stateful

@@ -10,8 +10,8 @@ import optax
 
 from rmsproof_spec.rules import Algorithm
 
-from ...job import Unsupported
-from ...options import Options
+from ...model.job import Unsupported
+from ...model.options import Options
 from ..arrays import Arrays
 from ..binding import Binding
 from ..driver import Gradients, OnArrays, Route, stateful

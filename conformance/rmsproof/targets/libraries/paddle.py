@@ -7,7 +7,7 @@ import paddle
 
 from rmsproof_spec.rules import Algorithm
 
-from ...options import Options
+from ...model.options import Options
 from ..binding import Binding
 from ..calls import require_intact
 from ..driver import Gradients, Optimizer, Route, stateful

@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from rmsproof_spec.rules import Algorithm
 
-from ...job import Sparse
-from ...options import Options
+from ...model.job import Sparse
+from ...model.options import Options
 from ..binding import Binding
 from ..driver import Gradients, Optimizer, Route, stateful
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from rmsproof_spec.rules import Algorithm
 
-from ...options import Options
+from ...model.options import Options
 from ..binding import Binding
 from ..driver import Route
 from .torch import route

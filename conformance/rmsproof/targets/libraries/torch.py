@@ -8,8 +8,8 @@ import torch
 
 from rmsproof_spec.rules import Algorithm
 
-from ...job import FEATURES, Sparse, Unsupported
-from ...options import Options
+from ...model.job import FEATURES, Sparse, Unsupported
+from ...model.options import Options
 from ..arrays import Arrays
 from ..binding import Binding
 from ..calls import require_intact

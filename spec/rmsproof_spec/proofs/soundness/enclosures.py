@@ -12,7 +12,7 @@ from typing import Any
 import sympy
 from sympy import Rational, sqrt
 
-from ...intervals import Interval
+from ...band.intervals import Interval
 from ..book import Book, by_squares
 from ..kernel import Cases, Consider, Step, Use
 from ..terms import Abs, Claim, Term

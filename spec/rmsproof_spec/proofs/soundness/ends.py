@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import sympy
 
-from ...intervals import Ends, Interval
-from ...rounding import Model, Rounding
+from ...band.intervals import Ends, Interval
+from ...band.rounding import Model, Rounding
 from ..terms import Abs, Claim, Max, Min, Term, Where
 
 # The unit roundoffs of the step's format and of the accumulator's, and their range.

@@ -5,7 +5,7 @@ from typing import Any
 import sympy
 from sympy import Ne, Not, Rational
 
-from ...band import Band, judge_steps
+from ...band.bounds import Band, judge_steps
 from ..book import Book
 from ..terms import Abs, If
 from .counting import EXAMPLE

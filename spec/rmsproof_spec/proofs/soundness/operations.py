@@ -7,7 +7,7 @@ from operator import or_
 import sympy
 from sympy import And
 
-from ...intervals import Interval
+from ...band.intervals import Interval
 from ..book import Book
 from ..kernel import Consider, Have, Use
 from ..terms import Abs, All, If, Min, Term, Where

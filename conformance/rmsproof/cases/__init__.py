@@ -1,0 +1,1 @@
+"""The families of cases that a target is asked to run."""

@@ -1,0 +1,137 @@
+"""Trials of what an optimizer does beyond one vector. Each tensor is judged by its own band."""
+
+import math
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from msgspec.structs import asdict, replace
+
+from rmsproof_spec.dialects import Convention, Defaults
+from rmsproof_spec.formats import Format
+from rmsproof_spec.rules import OPTIONS, Algorithm
+
+from ..model.case import Case, Tier
+from ..model.job import Sparse
+from ..model.trial import Part, Trial
+from .drafting import Bench, Draft
+from .extensions import USUAL
+
+OTHER_SETTINGS = {"lr": 0.7, "rho": 0.5, "eps": 0.05}
+
+
+def _case(b: Bench, name: str, rounds: int = 4, d: int = 6, **changes: Any) -> Case:
+    histories = [b.varied(rounds) for _ in range(d)]
+    draft = Draft(name, histories, lr=0.3, rho=0.75, eps=0.3, x=b.values(d, -3))
+    return b.inputs(replace(draft, **changes), BEHAVIOURS[b.family][0]).case()
+
+
+def _trial(*parts: Part, features: str, **how: Any) -> Trial:
+    return Trial(parts, "behaviour", frozenset(features.split()), **how)
+
+
+def shapes(b: Bench) -> Iterator[Trial]:
+    forms = {"matrix": (5, 7), "column": (6, 1), "cube": (2, 3, 4), "scalar": (), "empty": (0,)}
+    for name, shape in forms.items():
+        yield _trial(Part(_case(b, name, d=13), shape=shape), features="shapes")
+    yield _trial(
+        Part(_case(b, "transposed", d=35), shape=(5, 7), transposed=True), features="shapes"
+    )
+
+
+def tensors(b: Bench) -> Iterator[Trial]:
+    for name, lengths in (("alike", (6, 6)), ("unlike", (1, 17, 6)), ("many", (3,) * 40)):
+        yield _trial(*(Part(_case(b, name, d=d)) for d in lengths), features="tensors")
+
+
+def groups(b: Bench) -> Iterator[Trial]:
+    for name, value in OTHER_SETTINGS.items():
+        if name != "rho" or b.algorithm == "rmsprop":
+            other: dict[str, Any] = {name: value}
+            yield _trial(Part(_case(b, name)), Part(_case(b, name, **other)), features="groups")
+    for name in ("momentum", "weight_decay", "maximize"):
+        if name != "momentum" or b.algorithm == "rmsprop":
+            with_option = _case(b, name, options={name: USUAL[name]})
+            yield _trial(Part(_case(b, name)), Part(with_option), features="groups")
+
+
+def late(b: Bench) -> Iterator[Trial]:
+    joining = Part(_case(b, "third-round", rounds=2), absent=frozenset({0, 1}), joins=2)
+    yield _trial(Part(_case(b, "third-round")), joining, features="late")
+
+
+def absent(b: Bench) -> Iterator[Trial]:
+    for name, skipped in (("in-turn", ({1, 3}, {0, 2})), ("pause", (set(), {1, 2}))):
+        parts = (Part(_case(b, name, 4 - len(s)), absent=frozenset(s)) for s in skipped)
+        yield _trial(*parts, features="absent")
+
+
+def resume(b: Bench) -> Iterator[Trial]:
+    yield _trial(Part(_case(b, "plain")), features="resume", resume_before=2)
+    both = (Part(_case(b, "two-tensors")) for _ in range(2))
+    yield _trial(*both, features="resume tensors", resume_before=2)
+    for name in ("momentum", "centered", "lr_decay", "start"):  # each has state of its own
+        if name in OPTIONS[b.algorithm]:
+            case = _case(b, name, options={name: USUAL[name]})
+            yield _trial(Part(case), features="resume", resume_before=2)
+
+
+def instances(b: Bench) -> Iterator[Trial]:
+    different: dict[str, Any] = OTHER_SETTINGS
+    for name, other in (("alike", {}), ("unlike", different)):
+        second = Part(_case(b, name, **other), instance=1)
+        yield _trial(Part(_case(b, name)), second, features="instances")
+
+
+def sparse(b: Bench) -> Iterator[Trial]:
+    height, width = 4, 3
+    for name, hits in (
+        ("hit-skip-hit", ([0, 2], [1], [3], [2, 0])),
+        ("duplicates", ([1, 1, 3], [0, 3, 0, 3], [2, 1, 2], [0, 1, 2, 3, 1])),
+    ):
+        dense, given = np.zeros((len(hits), height, width)), []
+        for t, rows in enumerate(hits):  # in quarters, so that duplicates add up exactly
+            values = np.round(4 * np.reshape(b.values(len(rows) * width, 1), (-1, width))) / 4
+            values = abs(values) * [1, -1, 1]  # and never cancel, which would look like a skip
+            np.add.at(dense[t], rows, values)
+            given.append(Sparse(np.array(rows, np.int64), values.astype(b.fmt.dtype)))
+        case = _case(b, name, d=height * width, histories=dense.reshape(len(hits), -1).T.tolist())
+        yield _trial(Part(case, shape=(height, width), sparse=tuple(given)), features="sparse")
+
+
+BEHAVIOURS: dict[str, tuple[str, Callable[[Bench], Iterator[Trial]]]] = {
+    "shapes": ("A kernel that assumes a flat, contiguous, non-empty tensor.", shapes),
+    "tensors": ("State that is shared between tensors.", tensors),
+    "groups": ("One group's settings used for another.", groups),
+    "late": ("State that is missing for a tensor added late.", late),
+    "absent": ("A tensor without a gradient that moves, decays or lends its state.", absent),
+    "resume": ("State that is lost between saving and loading.", resume),
+    "instances": ("State or settings that two optimizers share.", instances),
+    "sparse": ("Duplicates that are not summed, and skipped rows that do not decay.", sparse),
+}
+
+
+def behaviour_trials(
+    algorithm: Algorithm, fmt: Format, offered: frozenset[str], convention: Convention
+) -> Iterator[Trial]:
+    """A behaviour that the target lacks gets one trial, by which it is counted."""
+    for name, (_, trials) in BEHAVIOURS.items():
+        yield from islice(trials(Bench(algorithm, fmt, name)), None if name in offered else 1)
+    if convention.defaults is not None:
+        yield _with_defaults(
+            Bench(algorithm, fmt, "defaults"), convention.defaults, convention.start
+        )
+
+
+def _with_defaults(b: Bench, defaults: Defaults, start: float) -> Trial:
+    declared = {name: value for name, value in asdict(defaults).items() if value is not None}
+    eps = declared.get("eps", b.eps)
+    histories = [b.near(size, 3) for size in (eps, 8 * eps, math.sqrt(eps), 1, 4)]
+    draft = Draft("no-arguments", histories, **declared)
+    if start and b.algorithm == "rmsprop":  # ε shows only once the start value is forgotten
+        there_and_back = [[*history, *(-g for g in history)] for history in histories]
+        draft = replace(draft, histories=there_and_back, rounds=300, period=6)
+    tier: Tier = "required" if eps >= b.fmt.tiny else "hazard"
+    case = b.inputs(draft, "A default that differs from the dialect's.", tier).case()
+    return _trial(Part(case), features="defaults", defaulted=frozenset(declared))

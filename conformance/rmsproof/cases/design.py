@@ -1,0 +1,57 @@
+"""From the families' drafts to the cases that a format can be held to."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec.structs import replace
+
+from rmsproof_spec.band.rounding import Model
+from rmsproof_spec.band.tiers import dependable_rounds
+from rmsproof_spec.formats import Array, Format
+from rmsproof_spec.rules import RULES, Algorithm
+
+from ..model.case import Case
+from ..model.stored import Inputs
+from .drafting import Bench
+from .families import FAMILIES
+
+
+def designed(algorithm: Algorithm, fmt: Format, seed: int) -> Iterator[Inputs]:
+    for name, family in FAMILIES.items():
+        bench = Bench(algorithm, fmt, name, seed)
+        for draft in family.drafts(bench):
+            inputs = bench.inputs(draft, family.hunts, family.tier)
+            if family.tier == "hazard" or not inputs.rounds:
+                yield inputs
+            elif kept := trimmed(inputs):
+                yield kept
+
+
+def is_required(case: Case) -> bool:
+    return bool((_required_rounds(case) == len(case.grads)).all())
+
+
+def _required_rounds(case: Case) -> Array:
+    run = case.run(np.broadcast_to(case.x, case.grads.shape))
+    return dependable_rounds(RULES[case.algorithm], Model.native(case.format), run)
+
+
+def trimmed(inputs: Inputs) -> Inputs | None:
+    """The largest block of coordinates and leading rounds that is required, if there is one."""
+    lasts = _required_rounds(inputs.case())
+    rounds = int(max(lasts, key=lambda n: (n * (lasts >= n).sum(), n)))
+    if not rounds:
+        return None
+
+    def kept(row: list[float]) -> list[float]:
+        return [value for value, n in zip(row, lasts, strict=True) if n >= rounds]
+
+    return replace(
+        inputs,
+        rounds=rounds,
+        period=inputs.period if rounds > len(inputs.grads) else 0,
+        lr=inputs.lr[:rounds],
+        x=kept(inputs.x),
+        accumulator=inputs.accumulator and kept(inputs.accumulator),
+        grads=[kept(row) for row in inputs.grads[:rounds]],
+    )

@@ -1,0 +1,1 @@
+"""Holding a target to the specification: `check`, `identify`, `fuzz` and baselines."""

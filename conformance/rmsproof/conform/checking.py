@@ -1,0 +1,228 @@
+"""`check`: run a target through the suite, judge it, and diagnose what fails."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rmsproof_spec.deviations import Formula
+from rmsproof_spec.dialects import Convention, Dialect
+from rmsproof_spec.formats import FORMATS, FormatName
+from rmsproof_spec.rules import Algorithm
+
+from ..errors import UsageError
+from ..model.job import Target
+from ..model.options import (
+    Options,
+    algorithms_named,
+    dtypes_named,
+    listed,
+    load_dialect,
+    target_flags,
+)
+from ..model.outcome import Outcome
+from ..model.report import Comparison, Finding, Report, Result
+from ..targets import open_target
+from ..vectors.store import load_cases
+from .running import Runner
+from .selection import trials_for
+
+
+def check(
+    target: Any,
+    algorithm: str | Iterable[str] | None = None,
+    dtype: Any = None,
+    dialect: str | Path | Dialect = "reference",
+    *,
+    strict: bool = False,
+    cases: str | Iterable[str] | None = None,
+    vectors: str | Path | None = None,
+    replay: str | Path | Iterable[str | Path] | None = None,
+    arguments: Mapping[str, Any] | None = None,
+    names: Mapping[str, str] | None = None,
+    arrays: str | None = None,
+    device: str | None = None,
+) -> Report:
+    """Hold a callable, a class or a TARGET string to the specification, in this process.
+
+    `arguments` and `names` are the command line's `--set` and `--map`, and `cases` is its `--case`.
+    """
+    options = Options(
+        algorithms=algorithms_named(algorithm),
+        dtypes=dtypes_named(dtype),
+        dialect=load_dialect(dialect),
+        strict=strict,
+        cases=listed(cases),
+        vectors=Path(vectors) if vectors else None,
+        replay=tuple(map(Path, listed(replay))),
+        arguments=dict(arguments or {}),
+        names=dict(names or {}),
+        arrays=arrays,
+        device=device,
+    )
+    target = os.fspath(target) if isinstance(target, os.PathLike) else target
+    with open_target(target, options) as opened:
+        report = check_target(opened, options)
+    if not isinstance(target, str) or isinstance(dialect, Dialect):
+        return report
+    return replace(
+        report, command=("rmsproof", "check", target, *target_flags(options, str(dialect)))
+    )
+
+
+class Examination(Struct):
+    """All that was seen of one algorithm, and the formula that it is held to."""
+
+    convention: Convention
+    formula: Formula
+    outcomes: list[Outcome]
+    results: list[Result]
+    editions: list[str]
+
+    @property
+    def judged(self) -> list[tuple[Outcome, Result]]:
+        return list(zip(self.outcomes, self.results, strict=True))
+
+
+def check_target(target: Target, options: Options) -> Report:
+    algorithms, unchecked = algorithms_to_check(target, options)
+    description = target.description
+    results: list[Result] = []
+    findings: list[Finding] = []
+    comparisons: list[Comparison] = []
+    notes: list[str] = []
+    advice: list[str] = []
+    editions: list[str] = []
+    for algorithm in algorithms:
+        seen = examine(target, algorithm, options)
+        results += seen.results
+        editions += seen.editions
+        if binding := description.offers[algorithm].binding:
+            notes.append(f"{algorithm}: {binding}")
+        notes += _chosen_conventions(seen)
+        advice += _advice(target, seen, options)
+        unchecked += _unjudged_formats(algorithm, seen.results, options)
+        if any(
+            r.status == "fail" and (options.strict or r.tier == "required") for r in seen.results
+        ):
+            from ..diagnosis import diagnose
+
+            diagnosis = diagnose(seen.formula, seen.convention, seen.judged, options.strict)
+            findings += diagnosis.findings
+            comparisons += filter(None, [diagnosis.comparison])
+    if not results:
+        raise UsageError("; ".join(unchecked) or "no case matches what was asked for")
+    return Report(
+        target=description.name,
+        dialect=options.dialect.name,
+        strict=options.strict,
+        results=tuple(results),
+        findings=tuple(findings),
+        comparisons=tuple(comparisons),
+        notes=tuple(notes),
+        advice=tuple(advice),
+        versions=description.versions,
+        vectors=hashlib.sha256("".join(editions).encode()).hexdigest()[:12]
+        if any(editions)
+        else "",
+        unchecked="; ".join(unchecked) or _why_nothing(results),
+    )
+
+
+def algorithms_to_check(target: Target, options: Options) -> tuple[list[Algorithm], list[str]]:
+    """Those that both target and dialect have; and, for any other that was named, why not."""
+    offers, dialect = target.description.offers, options.dialect
+    algorithms, reasons = [], []
+    for algorithm in options.algorithms or offers:
+        if algorithm not in offers:
+            reasons.append(f"the target has no {algorithm}")
+        elif dialect.convention(algorithm) is None:
+            reasons.append(f"the dialect {dialect.name!r} has no {algorithm}")
+        else:
+            algorithms.append(algorithm)
+    if not algorithms:
+        raise UsageError("; ".join(reasons) or "the target has neither rmsprop nor adagrad")
+    return algorithms, reasons if options.algorithms else []
+
+
+def examine(target: Target, algorithm: Algorithm, options: Options) -> Examination:
+    offer = target.description.offers[algorithm]
+    outcomes: list[Outcome] = []
+    editions = []
+    for dtype in options.dtypes or _usual_formats(offer.dtypes, options):
+        trials, edition = trials_for(algorithm, dtype, offer.features, options)
+        editions.append(edition)
+        for path in offer.paths:
+            outcomes += map(Runner(target, algorithm, dtype, path).attempt, trials)
+
+    # Where the dialect leaves a convention open, one choice must serve for every case.
+    convention = options.dialect.convention(algorithm) or Convention()
+    formulas = convention.formulas(algorithm)
+    results = [outcome.result(formulas[0]) for outcome in outcomes]
+    best = Examination(convention, formulas[0], outcomes, results, editions)
+    options_used = [outcome.trial.needs for outcome in outcomes]
+    for formula in formulas[1:]:
+        at_stake = {change.deviation.option for change in formula.changes}
+        affected = [bool(at_stake & used) for used in options_used]
+        if any(a and r.status == "fail" for a, r in zip(affected, best.results, strict=True)):
+            again = zip(outcomes, results, affected, strict=True)
+            others = [outcome.result(formula) if redo else old for outcome, old, redo in again]
+            if _failures(others) < _failures(best.results):
+                best = Examination(convention, formula, outcomes, others, editions)
+    return best
+
+
+def _usual_formats(offered: tuple[FormatName, ...], options: Options) -> tuple[FormatName, ...]:
+    """A format that a selected id or a replayed case names counts as asked for."""
+    ids = [*options.cases, *(case.id for path in options.replay for case in load_cases(path))]
+    named = (FORMATS[part].name for id in ids for part in id.split("/") if part in FORMATS)
+    return tuple(dict.fromkeys((*offered, *named)))
+
+
+def _failures(results: list[Result]) -> int:
+    return sum(result.status == "fail" for result in results)
+
+
+def _chosen_conventions(seen: Examination) -> Iterator[str]:
+    algorithm, names = seen.formula.algorithm, {change.name for change in seen.formula.changes}
+    passed = {result.family for result in seen.results if result.status == "pass"}
+    convention, chosen = seen.convention, []
+    if convention.momentum == "either" and "momentum" in passed:
+        side = "inside" if "lr-inside-momentum" in names else "outside"
+        chosen.append(f"momentum with η {side} the buffer")
+    if convention.weight_decay == "either" and "weight-decay" in passed:
+        chosen.append(f"{'decoupled' if 'decoupled-decay' in names else 'coupled'} weight decay")
+    if chosen:
+        yield f"{algorithm} uses {' and '.join(chosen)}"
+
+
+def _advice(target: Target, seen: Examination, options: Options) -> Iterator[str]:
+    algorithm = seen.formula.algorithm
+    answered = next((outcome for outcome in seen.outcomes if outcome.sightings), None)
+    live = "layout" in target.description.offers[algorithm].features
+    if answered and live and not (options.cases or options.replay):
+        runner = Runner(target, algorithm, answered.trial.case.dtype, answered.path)
+        if accepted := ", ".join(runner.accepted_outside_domain()):
+            yield f"{algorithm} accepts settings outside the domain: {accepted}"
+
+
+def _unjudged_formats(
+    algorithm: Algorithm, results: list[Result], options: Options
+) -> Iterator[str]:
+    for dtype in options.dtypes:
+        own = [result for result in results if result.dtype == dtype]
+        if own and (reason := _why_nothing(own)):
+            yield f"{algorithm} in {dtype}: {reason}"
+        elif not own and not (options.cases or options.replay):
+            yield f"{algorithm} in {dtype}: the set has no such vectors"
+
+
+def _why_nothing(results: list[Result]) -> str:
+    """Empty if anything was judged."""
+    if any(result.status in ("pass", "fail") for result in results):
+        return ""
+    return results[0].message or "no band was narrow enough to judge by"

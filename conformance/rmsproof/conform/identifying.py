@@ -1,0 +1,137 @@
+"""`identify`: the formula that a black box computes, and that formula as a dialect."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from rmsproof_spec.deviations import Change, Formula
+from rmsproof_spec.dialects import Convention, Defaults
+from rmsproof_spec.formats import FORMATS
+from rmsproof_spec.rules import Algorithm
+
+from ..cases.drafting import Bench, Draft, spread
+from ..diagnosis import diagnose
+from ..diagnosis.evidence import batches
+from ..diagnosis.examining import FIXED_SETTINGS
+from ..diagnosis.search import Search
+from ..diagnosis.wording import dialects_declaring
+from ..errors import UsageError
+from ..model.job import Target
+from ..model.options import Options
+from ..model.report import Finding
+from ..model.trial import Part, Trial
+from ..render.formulas import lines
+from .checking import Examination, algorithms_to_check, examine
+from .running import Runner
+
+# Besides its settings, what an optimizer built with no arguments may do differently.
+_BY_DEFAULT = ("eps-inside-root", "initial-accumulator", "hidden-momentum", "hidden-weight-decay")
+
+
+class Identity(Struct, frozen=True, kw_only=True):
+    algorithm: Algorithm
+    formula: tuple[str, ...]  # empty if no known formula reproduces the target
+    extended: tuple[str, ...] = ()  # with every extension that it has
+    at_defaults: tuple[str, ...] = ()
+    dialects: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()  # how it differs from the dialect that it was held to
+    convention: Convention | None = None  # None unless a dialect can say all that it does
+
+
+def identify(target: Target, options: Options) -> list[Identity]:
+    algorithms, unchecked = algorithms_to_check(target, options)
+    if unchecked:
+        raise UsageError("; ".join(unchecked))
+    return [
+        _identity(target, examine(target, algorithm, options), options.strict)
+        for algorithm in algorithms
+    ]
+
+
+def _identity(target: Target, seen: Examination, strict: bool) -> Identity:
+    algorithm = seen.formula.algorithm
+    if all(result.status == "unsupported" for result in seen.results):
+        raise UsageError(f"{algorithm}: {seen.results[0].message if seen.results else 'no case'}")
+    diagnosis = diagnose(seen.formula, seen.convention, seen.judged, strict)
+    findings = tuple(diagnosis.findings)
+    if not diagnosis.formulas:
+        return Identity(algorithm=algorithm, formula=(), findings=findings)
+    formula = diagnosis.formulas[0]
+    for other in diagnosis.formulas[1:]:  # a coarser format may be the only one to round badly
+        formula = formula.changed(*(c for c in other.changes if c.deviation.loosens))
+    answered = [outcome for outcome in seen.outcomes if outcome.sightings]
+    extensions = sorted({o for outcome in answered for o in outcome.trial.case.settings.options()})
+    by_default = _at_defaults(target, seen, formula)
+    convention = _convention(formula, seen.convention, extensions, _defaults(formula, by_default))
+    return Identity(
+        algorithm=algorithm,
+        formula=lines(formula),
+        extended=lines(formula, [o for o in extensions if o != "maximize"]) if extensions else (),
+        at_defaults=lines(by_default) if by_default else (),
+        dialects=dialects_declaring(formula),
+        findings=findings,
+        convention=None if any(f.id == "unexplained" for f in findings) else convention,
+    )
+
+
+def _defaults(formula: Formula, by_default: Formula | None) -> Defaults | None:
+    """A dialect can declare them only if nothing but the settings differs by default."""
+    fixed = [c for c in by_default.changes if c.name in FIXED_SETTINGS] if by_default else []
+    if formula.changed(*fixed) != by_default:
+        return None
+    return Defaults(**{change.name.removesuffix("-fixed"): change.value for change in fixed})
+
+
+def _at_defaults(target: Target, seen: Examination, formula: Formula) -> Formula | None:
+    """The formula with the numbers that the target uses when it is given as few as it allows."""
+    algorithm = formula.algorithm
+    answered = (outcome for outcome in seen.outcomes if outcome.sightings)
+    sharpest = max(answered, key=lambda outcome: outcome.trial.case.format.precision)
+    runner = Runner(target, algorithm, sharpest.trial.case.dtype, sharpest.path)
+    for trial in _with_defaults(Bench(algorithm, FORMATS[runner.dtype], "defaults")):
+        if sightings := runner.attempt(trial).sightings:
+            guesses = {"lr": 0.01, "rho": 0.9, "eps": 1e-8}
+            start = formula.changed(
+                *(Change(f"{name}-fixed", guesses[name]) for name in trial.defaulted)
+            )
+            moves = (*(f"{name}-fixed" for name in sorted(trial.defaulted)), *_BY_DEFAULT)
+            evidence = batches([sightings[0].observation])
+            return Search(formula, evidence, most=len(moves), among=moves).explanation(start)
+    return None
+
+
+def _with_defaults(b: Bench) -> Iterator[Trial]:
+    histories = [b.values(4, e) for e in spread(max(-40, 4 - b.top // 2), 4, 45)]
+    # Odd values, that no default will equal: a setting that is not then fitted has no effect.
+    draft = Draft(
+        "unknown", histories, lr=0.0123, rho=0.876, eps=3.21e-3, x=b.values(len(histories), -30)
+    )
+    case = b.inputs(draft, "The defaults.").case()
+    names = [name for name in ("lr", "rho", "eps") if name != "rho" or b.algorithm == "rmsprop"]
+    for required in range(len(names)):
+        yield Trial(
+            (Part(case),), "behaviour", frozenset({"defaults"}), None, frozenset(names[required:])
+        )
+
+
+def _convention(
+    formula: Formula, held_to: Convention, extensions: list[str], defaults: Defaults | None
+) -> Convention:
+    changes = {change.name: change for change in formula.changes}
+
+    def declared(name: str) -> bool:
+        return changes.pop(name, None) is not None
+
+    fields: dict[str, Any] = {"centered": "centered" in extensions}
+    if declared("eps-inside-root"):
+        fields["epsilon"] = "inside"
+    elif held_to.epsilon == "absent" and declared("eps-absent"):
+        fields["epsilon"] = "absent"
+    if "initial-accumulator" in changes:
+        fields["start"] = changes.pop("initial-accumulator").value
+    if "momentum" in extensions:
+        fields["momentum"] = "lr-inside" if declared("lr-inside-momentum") else "lr-outside"
+    if "weight_decay" in extensions:
+        fields["weight_decay"] = "decoupled" if declared("decoupled-decay") else "coupled"
+    return Convention(**fields, defaults=defaults, deviations=tuple(changes.values()))

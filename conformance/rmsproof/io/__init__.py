@@ -1,0 +1,1 @@
+"""Files and terminals: reading what users typed, and writing without loss."""

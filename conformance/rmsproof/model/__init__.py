@@ -1,0 +1,1 @@
+"""The records that pass between the stages: cases, jobs, observations and reports."""

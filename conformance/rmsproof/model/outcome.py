@@ -1,0 +1,152 @@
+"""What came of a trial, and its result when held to a formula."""
+
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from rmsproof_spec.deviations import Formula
+from rmsproof_spec.formats import Array
+
+from .job import TargetFailure, Trace
+from .observation import Observation, Verdict
+from .report import Result, Violation
+from .trial import Part, Trial
+
+SHOWN_GRADIENTS = 8
+# Only these can be put down to the format. A crash or an overrun is a failure wherever it happens.
+_HAZARDOUS = ("outside-band", "not-finite", "exception")
+
+
+class Sighting(Struct, frozen=True):
+    """One tensor's trace. Positions that repeat a coordinate and agree with it are kept once."""
+
+    observation: Observation
+    column: Array  # for each position of the tensor, its column in the observation
+
+
+class Outcome(Struct, frozen=True):
+    trial: Trial
+    path: str
+    sightings: tuple[Sighting, ...] = ()  # one for each part
+    failure: TargetFailure | None = None
+    unsupported: str = ""
+
+    def result(self, formula: Formula) -> Result:
+        if self.unsupported:
+            return self._result(status="unsupported", message=self.unsupported)
+        if self.failure:
+            return self._failed(self.failure.cause, self.failure.message)
+        verdicts = [(seen, seen.observation.held_to(formula)) for seen in self.sightings]
+        figures = _figures(verdicts)
+        for tensor, (seen, verdict) in enumerate(verdicts, 1):
+            if verdict.wrong.any():
+                v = _violation(seen, verdict, tensor if len(verdicts) > 1 else None)
+                where = f" of tensor {tensor}" if v.tensor else ""
+                return self._failed(
+                    "outside-band" if np.isfinite(float(v.observed)) else "not-finite",
+                    f"round {v.round}, coordinate {v.coordinate}{where}: {v.quantity} is "
+                    f"{v.observed}, not in [{v.lo!r}, {v.hi!r}]",
+                    violation=v,
+                    **figures,
+                )
+        vouched = figures["judged"] or not figures["updates"]
+        return self._result(status="pass" if vouched else "unjudged", **figures)
+
+    def _failed(self, cause: str, message: str, **more: Any) -> Result:
+        tier = self.trial.case.tier if cause in _HAZARDOUS else "required"
+        return self._result(status="fail", cause=cause, message=message, tier=tier, **more)
+
+    def _result(self, **fields: Any) -> Result:
+        case = self.trial.case
+        fields.setdefault("tier", case.tier)
+        return Result(
+            case=case.id,
+            path=self.path,
+            family=case.family,
+            section=self.trial.section,
+            algorithm=case.algorithm,
+            dtype=case.dtype,
+            hunts=case.hunts,
+            **fields,
+        )
+
+
+def sighting(part: Part, trace: Trace) -> Sighting:
+    """Raises `TargetFailure` for a trace that is wrong whatever the formula."""
+    index, present = part.index, part.present
+    shape = index.shape if part.shape is None else part.shape
+    x = _rows(trace.x, "x", len(present) + 1, shape)
+    if (x[0] != part.case.x[index]).any():
+        raise TargetFailure("start-changed", "row 0 of the trajectory is not the x that was given")
+    moved = ~present & ((x[1:] != x[:-1]) & ~np.isnan(x[:-1])).any(axis=1)
+    if moved.any():
+        t = moved.argmax() + 1
+        raise TargetFailure("moved-without-gradient", f"round {t}: a tensor with no gradient moved")
+    x, r = x[np.append(True, present)], None
+    if trace.accumulator is not None:
+        r = _rows(trace.accumulator, "the accumulator", len(present), shape)[present]
+
+    # The pattern begins with each coordinate in turn, so position i is the first to show coordinate i.
+    values = (x if r is None else np.concatenate([x, r])).view(np.uint64)
+    kept = (values != values[:, index]).any(axis=0) | (index == np.arange(len(index)))
+    column = np.where(kept, np.cumsum(kept) - 1, index)
+    stored = None if part.band is None else part.band[:, index[kept]]
+    case = part.case.columns(index[kept])
+    return Sighting(
+        Observation(case, x[:, kept], None if r is None else r[:, kept], stored), column
+    )
+
+
+def _rows(values: Array, name: str, count: int, shape: tuple[int, ...]) -> Array:
+    if values.shape != (count, *shape):
+        raise TargetFailure(
+            "wrong-shape", f"{name} has shape {values.shape}, not {(count, *shape)}"
+        )
+    with np.errstate(over="ignore"):
+        return values.astype(np.float64).reshape(count, int(np.prod(shape)))
+
+
+def _figures(verdicts: list[tuple[Sighting, Verdict]]) -> dict[str, Any]:
+    updates, judged, worst = 0, 0, (0.0, 0.0)
+    for seen, verdict in verdicts:
+        steps, band = verdict.steps, verdict.band
+        updates += len(steps.judged) * len(seen.column)
+        judged += int(steps.judged.sum(axis=0)[seen.column].sum())
+        errors = np.where(np.isfinite(steps.error), steps.error, 0)
+        if errors.any():
+            at = np.unravel_index(errors.argmax(), errors.shape)
+            width = (band.step_hi[at] - band.step_lo[at]) / abs(band.step[at])
+            worst = max(
+                worst, (float(errors[at]), float(width / 2 / seen.observation.case.format.u))
+            )
+    return {"updates": updates, "judged": judged, "error": worst[0], "allowed": worst[1]}
+
+
+def _violation(seen: Sighting, verdict: Verdict, tensor: int | None) -> Violation:
+    observation, band, case = seen.observation, verdict.band, seen.observation.case
+    t = int(verdict.wrong.any(axis=1).argmax())
+    position = int(verdict.wrong[t, seen.column].argmax())
+    i = seen.column[position]
+    before, in_x = observation.x[t, i], verdict.steps.wrong[t, i]
+    if in_x or observation.accumulator is None:
+        slack = np.nan_to_num(verdict.steps.slack[t, i])
+        observed = observation.x[t + 1, i]
+        lo, hi = before - band.step_hi[t, i] - slack, before - band.step_lo[t, i] + slack
+    else:
+        observed = observation.accumulator[t, i]
+        lo, hi = band.accumulator_lo[t, i], band.accumulator_hi[t, i]
+    return Violation(
+        round=t + 1,
+        tensor=tensor,
+        coordinate=position + 1,
+        length=len(seen.column),
+        quantity="x" if in_x else "accumulator",
+        observed=repr(float(observed)),
+        lo=float(lo),
+        hi=float(hi),
+        settings={"lr": float(case.lr[t]), **case.settings.given()},
+        x=float(before),
+        grads=tuple(case.grads[: t + 1, i][-SHOWN_GRADIENTS:].tolist()),
+        accumulator=None if case.accumulator is None else float(case.accumulator[i]),
+    )

@@ -1,0 +1,197 @@
+"""The messages of `--exec`, one JSON object a line, and their translation to and from jobs.
+
+The docstrings here are published, as the descriptions in the protocol's schema.
+"""
+
+import math
+from typing import Annotated, Any, Literal, get_args
+
+import msgspec
+import numpy as np
+from msgspec import Meta, Struct
+
+from rmsproof_spec.formats import FORMATS, Array, FormatName
+from rmsproof_spec.rules import Algorithm
+
+from ..io.files import SCHEMA_DRAFT
+from .job import Job, TargetFailure, Tensor, Trace
+
+VERSION: Literal[1] = 1
+
+Rows = list[list[float]]
+
+
+class Message(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    pass
+
+
+class Hello(Message):
+    """The harness's first line. `arguments` holds each --set NAME=VALUE."""
+
+    protocol: Literal[1]
+    arguments: dict[str, Any]
+    device: str | None = None
+
+
+class Capabilities(Message):
+    """What the process can do for one algorithm. It is sent nothing else."""
+
+    dtypes: Annotated[tuple[FormatName, ...], Meta(min_length=1)]
+    features: tuple[str, ...] = ()
+    paths: Annotated[tuple[str, ...], Meta(min_length=1)] = ("",)
+
+
+class Greeting(Message):
+    """The answer to `Hello`: what the process can do, or an `error` such as an unknown argument."""
+
+    protocol: Literal[1]
+    name: str = ""
+    algorithms: dict[Algorithm, Capabilities] = {}
+    versions: dict[str, str] = {}
+    error: str | None = None
+
+
+class SparseGradient(Message):
+    """Rows of a 2-D tensor, from 0. They may repeat, and then add up."""
+
+    rows: list[int]
+    values: Rows
+
+
+class Inputs(Message):
+    """One tensor, flat in row-major order, with a row of `grads` and an `lr` for each round."""
+
+    x: list[float]
+    grads: list[list[float] | None]
+    lr: list[float] | None = None
+    rho: float | None = None
+    eps: float | None = None
+    start: float | None = None
+    momentum: float | None = None
+    weight_decay: float | None = None
+    lr_decay: float | None = None
+    centered: bool = False
+    maximize: bool = False
+    accumulator: list[float] | None = None
+    shape: list[int] | None = None
+    transposed: bool = False
+    joins: int = 0
+    instance: int = 0
+    sparse: list[SparseGradient] | None = None
+
+
+class Request(Message):
+    """One run, from a new optimizer."""
+
+    id: str
+    algorithm: Algorithm
+    dtype: FormatName
+    tensors: list[Inputs]
+    path: str = ""
+    resume_before: int | None = None
+
+
+class Outputs(Message):
+    """One tensor: `x` at the start and after each round; the others, if given, after each round."""
+
+    x: Rows
+    accumulator: Rows | None = None
+    grads: list[list[float] | None] | None = None
+
+
+class Answer(Message):
+    """The answer to a `Request`: its tensors in order, or the `error` that stopped the run."""
+
+    id: str
+    tensors: list[Outputs] = []
+    error: str | None = None
+
+
+def schema(of: Any = Hello | Greeting | Request | Answer) -> dict[str, Any]:
+    """The JSON Schema of a line of the protocol, or of a file that is made of its messages."""
+    choices, definitions = msgspec.json.schema_components(get_args(of) or [of])
+    text = msgspec.json.encode({"$schema": SCHEMA_DRAFT, "anyOf": choices, "$defs": definitions})
+    as_text = b'"type":["number","string"],"pattern":"^-?([nN]a[nN]|[iI]nf(inity)?|[0-9].*)$"'
+    return msgspec.json.decode(text.replace(b'"type":"number"', as_text), type=dict)
+
+
+def request(job: Job) -> Request:
+    tensors = [_inputs(tensor, job.defaulted) for tensor in job.tensors]
+    return Request(job.id, job.algorithm, job.dtype, tensors, job.path, job.resume_before)
+
+
+def _inputs(tensor: Tensor, defaulted: frozenset[str]) -> Inputs:
+    x, accumulator = tensor.x, tensor.accumulator
+    given = {"lr": tensor.lr, **tensor.settings.given()}
+    settings: dict[str, Any] = {
+        k: v if v is True else _numbers(v) for k, v in given.items() if k not in defaulted
+    }
+    return Inputs(
+        x=_numbers(x.ravel()),
+        grads=[
+            None if t in tensor.absent or t < tensor.joins else _numbers(g.ravel())
+            for t, g in enumerate(tensor.grads)
+        ],
+        **settings,
+        accumulator=None if accumulator is None else _numbers(accumulator.ravel()),
+        shape=None if x.ndim == 1 else list(x.shape),
+        transposed=not x.flags.c_contiguous,
+        joins=tensor.joins,
+        instance=tensor.instance,
+        sparse=None
+        if tensor.sparse is None
+        else [SparseGradient(g.rows.tolist(), _numbers(g.values)) for g in tensor.sparse],
+    )
+
+
+def _numbers(values: Any) -> Any:
+    """Floats, nested as `values` is, with a string for each that JSON cannot spell."""
+    array = np.asarray(values, np.float64)
+    finite = np.isfinite(array)
+    if finite.all():
+        return array.tolist()
+    words = np.select([array > 0, array < 0], ["Infinity", "-Infinity"], "NaN")
+    return np.where(finite, array.astype(object), words.astype(object)).tolist()
+
+
+def traces(job: Job, answer: Answer) -> list[Trace]:
+    """Raises `TargetFailure` if the answer is an error, or does not fit the job."""
+    if answer.error is not None:
+        raise TargetFailure("exception", f"{answer.error:.500}")
+    outputs = answer.tensors
+    if len(outputs) != len(job.tensors):
+        counts = f"{len(outputs)} tensors, not {len(job.tensors)}"
+        raise TargetFailure("wrong-shape", f"the answer has {counts}")
+    return [_trace(*pair, job.dtype) for pair in zip(job.tensors, outputs, strict=True)]
+
+
+def _trace(tensor: Tensor, outputs: Outputs, dtype: FormatName) -> Trace:
+    rounds, shape = len(tensor.grads), tensor.x.shape
+    x = _rounded(_array("x", outputs.x, rounds + 1, shape), dtype)
+    if outputs.grads is not None:
+        kept = [t for t, g in enumerate(outputs.grads[:rounds]) if g is not None]
+        after = _array("grads", [g for g in outputs.grads if g is not None], len(kept), shape)
+        before = tensor.grads[kept].astype(np.float64)
+        if not np.array_equal(_rounded(after, dtype), before, equal_nan=True):
+            raise TargetFailure("gradient-overwritten", "the gradients were changed")
+    if outputs.accumulator is None:
+        return Trace(x)
+    return Trace(x, _rounded(_array("accumulator", outputs.accumulator, rounds, shape), dtype))
+
+
+def _array(name: str, rows: Rows, count: int, shape: tuple[int, ...]) -> Array:
+    if len(rows) != count:
+        which = "the start, and one after each round" if name == "x" else "one after each round"
+        raise TargetFailure("wrong-shape", f"{name} has {len(rows)} rows, not {count}: {which}")
+    size = math.prod(shape)
+    for position, row in enumerate(rows, 1):
+        if len(row) != size:
+            message = f"row {position} of {name} has {len(row)} numbers, not {size}"
+            raise TargetFailure("wrong-shape", message)
+    return np.array(rows, np.float64).reshape(count, *shape)
+
+
+def _rounded(values: Array, dtype: FormatName) -> Array:
+    """Most languages print a narrow float with just enough digits to read it back in its format."""
+    with np.errstate(all="ignore"):
+        return FORMATS[dtype].nearest(values)

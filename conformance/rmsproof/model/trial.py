@@ -1,0 +1,111 @@
+"""A trial: one or more cases, and the way in which a target is asked to run them together."""
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+from msgspec import Struct
+
+from rmsproof_spec.band.bounds import Band
+from rmsproof_spec.formats import Array
+
+from .case import Case
+from .job import Job, Sparse, Tensor
+from .report import Section
+
+
+@lru_cache(maxsize=256)
+def pattern(coordinates: int, length: int) -> Array:
+    """Which stored coordinate goes in each position: each in turn, and then with no period at all."""
+    position = np.arange(length, dtype=np.uint64)
+    scrambled = (position * position * position + position) * np.uint64(0x9E3779B97F4A7C15)
+    index = np.where(position < coordinates, position, (scrambled >> np.uint64(33)) % coordinates)
+    index = index.astype(np.intp)
+    index.flags.writeable = False  # it is shared
+    return index
+
+
+class Part(Struct, frozen=True):
+    """One case, as one tensor."""
+
+    case: Case
+    band: Band | None = None  # the reference rule's, if it is stored
+    shape: tuple[int, ...] | None = None  # None: a vector of the case's own coordinates
+    transposed: bool = False
+    absent: frozenset[int] = frozenset()  # rounds of the job that the case's own rounds skip
+    joins: int = 0
+    instance: int = 0
+    sparse: tuple[Sparse, ...] | None = None
+
+    @property
+    def index(self) -> Array:
+        """The case's coordinate at each position of the tensor, in C order."""
+        d = len(self.case.x)
+        return pattern(d, d if self.shape is None else math.prod(self.shape))
+
+    @property
+    def present(self) -> Array:
+        """For each round of the job, whether this tensor has a gradient."""
+        present = np.ones(len(self.case.grads) + len(self.absent), bool)
+        present[list(self.absent)] = False
+        return present
+
+    def tensor(self) -> Tensor:
+        case, index, present = self.case, self.index, self.present
+        shape, dtype = index.shape if self.shape is None else self.shape, case.format.dtype
+
+        def laid_out(values: Array) -> Array:
+            return values.astype(dtype).take(index, axis=-1).reshape(values.shape[:-1] + shape)
+
+        grads = np.zeros((len(present), len(case.x)))
+        grads[present] = case.grads
+        rates = case.lr[np.maximum(np.cumsum(present) - 1, 0)].tolist() if len(case.lr) else [1.0]
+        x = laid_out(case.x)
+        return Tensor(
+            x=np.asfortranarray(x) if self.transposed else x,
+            grads=laid_out(grads),
+            lr=tuple(rates),
+            settings=case.settings,
+            accumulator=None if case.accumulator is None else laid_out(case.accumulator),
+            absent=self.absent,
+            joins=self.joins,
+            instance=self.instance,
+            sparse=self.sparse,
+        )
+
+
+class Trial(Struct, frozen=True):
+    parts: tuple[Part, ...]
+    section: Section = "core"
+    features: frozenset[str] = frozenset()  # those that the cases' own inputs do not imply
+    resume_before: int | None = None
+    defaulted: frozenset[str] = frozenset()
+
+    @property
+    def case(self) -> Case:
+        """The case that names the trial."""
+        return self.parts[0].case
+
+    @property
+    def needs(self) -> frozenset[str]:
+        return self.features.union(*(_needs(part.case) for part in self.parts))
+
+    def job(self, path: str = "") -> Job:
+        return Job(
+            id=self.case.id,
+            algorithm=self.case.algorithm,
+            dtype=self.case.dtype,
+            tensors=tuple(part.tensor() for part in self.parts),
+            path=path,
+            resume_before=self.resume_before,
+            defaulted=self.defaulted,
+        )
+
+
+def _needs(case: Case) -> Iterator[str]:
+    yield from case.settings.options()
+    if case.accumulator is not None:
+        yield "accumulator"
+    if (case.lr != case.lr[:1]).any():
+        yield "schedule"

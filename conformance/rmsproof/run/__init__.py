@@ -1,0 +1,1 @@
+"""`run`: a user's own problem, its reference trajectory, and a figure of it."""

@@ -1,0 +1,80 @@
+"""A figure of both rules' steps over t, on the inputs of one problem."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from rmsproof_spec.dialects import Dialect
+from rmsproof_spec.rules import Algorithm
+
+from ..errors import UsageError
+from .problem import Problem
+
+USUAL_RHO = "0.9"  # for RMSProp beside an AdaGrad problem, which has none
+DASHES = ("-", "--", "-.", ":")  # one for each coordinate that is drawn
+# No date and no version goes into a file, so the same problem gives the same bytes.
+METADATA: dict[str, dict[str, Any]] = {
+    "svg": {"Date": None, "Creator": None},
+    "png": {"Software": None},
+    "pdf": {"CreationDate": None, "Creator": None, "Producer": None},
+}
+
+
+def steps(problem: Problem, dialect: Dialect, analytic: bool) -> dict[str, list[list[float]]]:
+    """For each rule that the dialect has, by its label: the steps of each coordinate."""
+    rho = problem.rho or USUAL_RHO
+    rules: dict[Algorithm, tuple[str, dict[str, Any]]] = {
+        "rmsprop": (f"RMSProp, ρ = {rho!s:.12}", {"rho": rho, "lr_decay": None}),
+        "adagrad": ("AdaGrad", {"rho": None, "centered": False}),
+    }
+    curves = {}
+    for algorithm, (label, own) in rules.items():
+        convention = dialect.convention(algorithm)
+        if convention is None:
+            continue
+        undefined = (name for name in ("momentum", "weight_decay") if not getattr(convention, name))
+        variant = replace(problem, algorithm=algorithm, **own, **dict.fromkeys(undefined))
+        rows = [row["step"] for row in variant.solve(dialect, 17, analytic)[1:]]
+        curves[label] = [list(map(float, column)) for column in zip(*rows, strict=True)]
+    return curves
+
+
+def figure(path: Path, curves: dict[str, list[list[float]]]) -> bytes:
+    """The file's content, in the format that its name asks for."""
+    kind = path.suffix.lower().lstrip(".")
+    if kind not in METADATA:
+        raise UsageError(f"--plot {path}: the name must end in .svg, .png or .pdf")
+    drawn = {label: columns[: len(DASHES)] for label, columns in curves.items()}
+    values = [step for columns in drawn.values() for column in columns for step in column]
+    if not values or max(map(abs, values)) > 1e300:
+        raise UsageError("--plot needs at least one round, and steps of at most 1e300")
+    try:
+        from matplotlib import style
+        from matplotlib.figure import Figure
+        from matplotlib.ticker import MaxNLocator
+    except ImportError:
+        raise UsageError('--plot needs Matplotlib: pip install ".[plot]"') from None
+
+    with style.context(["default", {"svg.hashsalt": "rmsproof"}]):
+        page = Figure(figsize=(7, 3.6), layout="constrained")
+        axes = page.subplots()
+        axes.axhline(0, color="0.7", linewidth=0.8)
+        for colour, (label, columns) in enumerate(drawn.items()):
+            for i, (column, dashes) in enumerate(zip(columns, DASHES, strict=False), 1):
+                d = len(curves[label])
+                axes.plot(
+                    range(1, len(column) + 1),
+                    column,
+                    color=f"C{colour}",
+                    linestyle=dashes,
+                    marker="." if len(column) <= 60 else "",
+                    label=f"{label}, coordinate {i} of {d}" if d > 1 else label,
+                )
+        axes.set(xlabel="round $t$", ylabel="step $x_t - x_{t+1}$")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.legend()
+        content = io.BytesIO()
+        page.savefig(content, format=kind, dpi=150, metadata=METADATA[kind])
+    return content.getvalue()

@@ -1,1 +1,0 @@
-"""What a target is asked to run: the families of cases, and the trials made of them."""

@@ -1,0 +1,1 @@
+"""The reference trajectory: exact, or to any number of correctly rounded digits."""

@@ -1,0 +1,1 @@
+"""Speed, not specification: a rule's operations recorded once, to be run many times."""
