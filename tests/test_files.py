@@ -11,7 +11,7 @@ import pytest
 
 from rmsproof.errors import UsageError
 from rmsproof.io.files import STANDARD_OUTPUT, read_json, write_atomically, write_json
-from rmsproof.model.dialect_files import read_dialect, write_dialect
+from rmsproof.model.dialect_files import dialect_bytes, read_dialect
 from rmsproof_spec.deviations import CATALOGUE, Change
 from rmsproof_spec.dialects import DIALECTS, Convention, Dialect
 
@@ -164,8 +164,9 @@ def everything():
 @pytest.mark.parametrize("suffix", ["json", "toml"])
 def test_every_dialect_and_deviation_survives_a_file(tmp_path, suffix):
     for dialect in (*DIALECTS.values(), *everything()):
-        write_dialect(tmp_path / f"d.{suffix}", dialect)
-        assert read_dialect(tmp_path / f"d.{suffix}") == dialect
+        path = tmp_path / f"d.{suffix}"
+        path.write_bytes(dialect_bytes(path, dialect))
+        assert read_dialect(path) == dialect
 
 
 def test_a_typed_dialect(saved):

@@ -48,7 +48,7 @@ def test_every_report_names_the_fault_and_standard_output_is_only_json():
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (("--json", "-", "--html", "-"), "--html and json both name -"),
+        (("--json", "-", "--html", "-"), "--html and --json both name -"),
         (("--markdown", "./right.py"), "--markdown and target both name right.py"),
         (("--baseline", "b.json", "--json", "b.json"), "--json and baseline both name"),
         (("--baseline", "b.json"), "write it with --update-baseline"),

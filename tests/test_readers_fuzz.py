@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from rmsproof.conform.baseline import baseline_of, compared, read_baseline
 from rmsproof.conform.selection import trials_for
 from rmsproof.errors import UsageError
-from rmsproof.model.dialect_files import read_dialect, write_dialect
+from rmsproof.model.dialect_files import dialect_bytes, read_dialect
 from rmsproof.model.job import TargetFailure
 from rmsproof.model.options import Options
 from rmsproof.model.trial import Part, Trial
@@ -61,7 +61,7 @@ READERS = {
     "cases": ({"version": 1, "cases": [CASE]}, store.load_cases),
     "results": (RESULTS, use_results),
     "problem": (PROBLEM, lambda path: read_problem(path).solve(REFERENCE, 5, False)),
-    "dialect": (DIALECT, lambda path: write_dialect(path, read_dialect(path))),
+    "dialect": (DIALECT, lambda path: dialect_bytes(path, read_dialect(path))),
     "baseline": (
         json.loads(msgspec.json.encode(baseline_of(FAILING))),
         lambda path: str(compared(FAILING, read_baseline(path))),
@@ -136,7 +136,7 @@ def test_any_damage_to_the_bytes(folder, kind, data):
 @given(data=st.data())
 def test_any_damage_to_toml(folder, data):
     path = folder / "f.toml"
-    write_dialect(path, DIALECTS["keras"])
+    path.write_bytes(dialect_bytes(path, DIALECTS["keras"]))
     path.write_bytes(spliced(data, path.read_bytes()))
     with suppress(UsageError):
         read_dialect(path)

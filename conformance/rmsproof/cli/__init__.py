@@ -6,10 +6,9 @@ from typing import Annotated
 
 import typer
 
-from rmsproof_spec import DomainError
-
 from ..errors import UsageError
 from ..io import terminal
+from .failures import fail
 
 COMMANDS = ("check", "identify", "fuzz", "audit", "port", "run", "prove", "vectors")
 
@@ -48,8 +47,14 @@ def main() -> None:
     terminal.spell_missing_characters()
     named = tuple(name for name in sys.argv[1:2] if name in COMMANDS)
     try:
-        application(named or COMMANDS)(prog_name="rmsproof")
-    except (UsageError, DomainError) as error:
-        for line in f"error: {error}".split("\n"):
-            typer.echo(terminal.printable(line), err=True)
-        sys.exit(2)
+        if sys.stdout is None:
+            raise UsageError("standard output is closed")
+        status = application(named or COMMANDS)(prog_name="rmsproof", standalone_mode=False)
+        sys.stdout.flush()
+    except SystemExit as stop:  # Typer and Rich answer a closed pipe with status 1
+        fail(stop.__context__ or stop)
+    except typer.Abort as stop:  # and Typer so renames an EOFError
+        fail(stop.__cause__ or stop)
+    except Exception as error:
+        fail(error)
+    sys.exit(status or 0)

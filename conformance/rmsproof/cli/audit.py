@@ -1,12 +1,15 @@
 """`rmsproof audit`"""
 
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+from ..conform.request import Request
 from . import shared
+from .outputs import deliver, guard
 
 app = typer.Typer()
 
@@ -60,6 +63,9 @@ def audit(
     if unknown := [name for name in given if name not in SETTINGS]:
         raise UsageError(f"--set {unknown[0]}: expected one of {', '.join(SETTINGS)}")
     given |= {name: v for name, v in (("lr", lr), ("rho", rho), ("eps", eps)) if v is not None}
+    members = (path for path in trace.rglob("*") if path.suffix.lower() == ".npy")
+    inputs = (("the trace", path) for path in chain([trace], members))
+    guard({"json": json}, Request(dialect=dialect), inputs)
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("auditing", total=None)
@@ -72,8 +78,5 @@ def audit(
             progress=lambda done, total: bar.update(task, advance=done, total=total),
             **given,
         )
-    if json != files.STANDARD_OUTPUT:
-        typer.echo(report)
-    if json:
-        files.write_json(json, report.as_json())
+    deliver(str(report), {json: files.json_bytes(report.as_json())} if json else {})
     raise typer.Exit(report.exit_status)

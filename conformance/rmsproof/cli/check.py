@@ -12,8 +12,8 @@ from ..conform.opening import opened, requested
 from ..conform.request import Request, project_request
 from ..errors import UsageError
 from ..io import terminal
-from ..io.files import STANDARD_OUTPUT, write_output
 from . import shared
+from .outputs import deliver, guard
 
 app = typer.Typer()
 
@@ -62,6 +62,9 @@ def check(
 ) -> None:
     """Run an implementation against the vectors, and say what differs."""
     project = Request() if no_project else project_request()
+    inputs = [("--replay", path) for path in replay or ()]
+    if project.baseline and not update:
+        inputs.append(("baseline", Path(project.baseline)))
     if cases or replay:  # the project's baseline is of the whole suite
         project = replace(project, baseline=None)
     request = requested(
@@ -88,13 +91,17 @@ def check(
         raise UsageError("--update-baseline needs --baseline FILE, or baseline in [tool.rmsproof]")
     options = request.options(cases=tuple(cases or ()), replay=tuple(replay or ()))
     outputs, answers = request.outputs(), Path(request.results) if request.results else None
+    path = Path(request.baseline or "")
+    if update:
+        guard({"baseline": path, **outputs}, replace(request, baseline=None), inputs)
+    else:
+        guard(outputs, request, inputs)
     subject, words = opened(request.target, request.exec, answers, options)
     with subject:  # its process starts while the suite is imported
         from ..conform.baseline import compared, read_baseline, update_baseline
         from ..conform.checking import check_target
         from ..render.text import verdict
 
-        path = Path(request.baseline or "")
         known = read_baseline(path) if request.baseline and (path.exists() or not update) else None
         report = check_target(subject, options)
 
@@ -105,8 +112,9 @@ def check(
         report = replace(report, notes=(*report.notes, "[tool.rmsproof] supplied settings"))
     report = replace(report, **request.commands(words, options, no_project or bool(project.said())))
     report = compared(report, known) if known else report
-    if STANDARD_OUTPUT not in outputs.values():
-        print(verdict(report, terminal.columns(), terminal.coloured()), flush=True)
-    for kind, file in outputs.items():
-        write_output(file, import_module(f"rmsproof.render.{RENDERERS[kind]}").render(report))
+    files = {
+        file: import_module(f"rmsproof.render.{RENDERERS[kind]}").render(report)
+        for kind, file in outputs.items()
+    }
+    deliver(verdict(report, terminal.columns(), terminal.coloured()), files)
     raise typer.Exit(report.exit_status)

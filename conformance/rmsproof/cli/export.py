@@ -5,8 +5,10 @@ from typing import Annotated
 
 from typer import Option
 
+from ..conform.request import Request
 from ..model.options import Options, algorithms_named, dtypes_named, load_dialect
 from . import shared
+from .outputs import guard
 
 
 def export(
@@ -27,6 +29,7 @@ def export(
     from ..io.files import write_output
     from ..vectors.export import export
 
+    guard({"out": out}, Request(dialect=dialect, vectors=str(vectors) if vectors else None))
     options = Options(
         algorithms=algorithms_named(algorithm),
         dtypes=dtypes_named(dtype),

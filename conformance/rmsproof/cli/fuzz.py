@@ -9,10 +9,11 @@ from typer import Option
 
 from ..conform.opening import opened, requested
 from ..io import terminal
-from ..io.files import STANDARD_OUTPUT, write_json
+from ..io.files import json_bytes
 from ..model.options import target_flags
 from ..model.report import Report
 from . import shared
+from .outputs import deliver, guard
 
 app = typer.Typer()
 
@@ -41,7 +42,11 @@ def fuzz(
 ) -> None:
     """Search beyond the vectors with Hypothesis, and shrink what fails."""
     running = {"arrays": arrays, "device": device, "timeout": timeout, "strict": strict}
-    options = requested(algorithm, dtype, arguments, names, dialect=dialect, **running).options()
+    request = requested(
+        algorithm, dtype, arguments, names, target=target, exec=command, dialect=dialect, **running
+    )
+    options = request.options()
+    guard({"save": save, "json": json}, request)
     subject, words = opened(target, command, None, options)
     with subject, tempfile.TemporaryDirectory() as scratch:
         from hypothesis.configuration import set_hypothesis_home_dir
@@ -58,19 +63,18 @@ def fuzz(
         f"{word}  {campaign.examples:,} examples and {campaign.judged:,} steps judged, seed {seed}"
     ]
     lines += (f"not checked: {terminal.printable(reason)}" for reason in campaign.unchecked)
+    files = {}
     if failure := campaign.failure:
         save = save or Path(f"fuzz-{failure.inputs.id.rpartition('/')[2]}.json")
-        write_json(save, CaseFile(1, [failure.inputs]))
+        files[save] = json_bytes(CaseFile(1, [failure.inputs]))
         flags = target_flags(options, dialect or "reference")
         rerun = ("rmsproof", "check", *words, *flags, "--replay", str(save))
         report = Report(target="", dialect="", strict=False, results=(), command=rerun)
         lines += ("", *text.failure(report, failure.result, terminal.columns()))
-    if json != STANDARD_OUTPUT:
-        typer.echo("\n".join(lines))
     if json:
         passed = campaign.exit_status == 0
-        write_json(
-            json,
-            {"version": 1, "passed": passed, "saved": failure and str(save), "campaign": campaign},
+        files[json] = json_bytes(
+            {"version": 1, "passed": passed, "saved": failure and str(save), "campaign": campaign}
         )
+    deliver("\n".join(lines), files)
     raise typer.Exit(campaign.exit_status)

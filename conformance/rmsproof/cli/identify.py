@@ -10,8 +10,9 @@ from rmsproof_spec.dialects import Dialect
 
 from ..conform.opening import opened, requested
 from ..io import terminal
-from ..io.files import STANDARD_OUTPUT, write_json
+from ..io.files import json_bytes
 from . import shared
+from .outputs import deliver, guard
 
 if TYPE_CHECKING:
     from ..conform.identifying import Identity
@@ -39,28 +40,32 @@ def identify(
 ) -> None:
     """Say which formula an implementation computes, conforming or not."""
     running = {"arrays": arrays, "device": device, "timeout": timeout, "strict": strict}
-    options = requested(algorithm, dtype, arguments, names, dialect=dialect, **running).options()
+    request = requested(
+        algorithm, dtype, arguments, names, target=target, exec=command, dialect=dialect, **running
+    )
+    options = request.options()
+    guard({"save": save, "json": json}, request)
     subject, _ = opened(target, command, None, options)
     with subject:
         from ..conform import identifying
-        from ..model.dialect_files import write_dialect
+        from ..model.dialect_files import dialect_bytes
 
         identities = identifying.identify(subject, options)
 
     known = all(identity.convention for identity in identities)
-    if json != STANDARD_OUTPUT:
-        typer.echo("\n\n".join("\n".join(_text(identity)) for identity in identities))
+    files = {}
     if json:
         findings = [finding for identity in identities for finding in identity.findings]
-        write_json(
-            json,
-            {"version": 1, "identified": known, "algorithms": identities, "findings": findings},
+        files[json] = json_bytes(
+            {"version": 1, "identified": known, "algorithms": identities, "findings": findings}
         )
     if save and known:
         conventions = {identity.algorithm: identity.convention for identity in identities}
-        write_dialect(save, Dialect(version=1, name=save.stem, **conventions))
-    elif save:
-        typer.echo(f"{save} is not written: no known formula accounts for all of this", err=True)
+        files[save] = dialect_bytes(save, Dialect(version=1, name=save.stem, **conventions))
+    deliver("\n\n".join("\n".join(_text(identity)) for identity in identities), files)
+    if save and not known:
+        reason = f"{save} is not written: no known formula accounts for all of this"
+        typer.echo(terminal.printable(reason), err=True)
     raise typer.Exit(0 if known else 1)
 
 

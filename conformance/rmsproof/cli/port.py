@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from . import shared
+from .outputs import deliver, guard
 
 app = typer.Typer()
 
@@ -30,8 +31,6 @@ def port(
     from ..model.options import assignments
     from ..port import port
 
+    guard({"json": json})
     ported = port(source, destination, algorithm_named(algorithm), assignments(arguments))
-    if json:
-        files.write_json(json, ported)
-    if json != files.STANDARD_OUTPUT:
-        typer.echo(str(ported), nl=False)
+    deliver(str(ported).removesuffix("\n"), {json: files.json_bytes(ported)} if json else {})

@@ -7,7 +7,9 @@ from typing import Annotated
 
 import typer
 
+from ..conform.request import Request
 from . import shared
+from .outputs import deliver, guard
 
 app = typer.Typer()
 
@@ -28,22 +30,23 @@ def run(
     ] = None,
 ) -> None:
     """Compute the reference trajectory of a problem."""
-    from ..io.files import STANDARD_OUTPUT, write_atomically, write_json
+    from ..io.files import json_bytes
     from ..model.options import load_dialect
     from ..run.plot import figure, steps
     from ..run.problem import QUANTITIES, read_problem
 
+    guard({"plot": plot, "json": json}, Request(dialect=dialect), [("the problem", file)])
     problem, convention = read_problem(file), load_dialect(dialect or "reference")
     sys.set_int_max_str_digits(0)  # the input's numbers are bounded, but an exact result's are not
     rows = problem.solve(convention, digits, analytic)
     texts = {str(name): [list(map(str, row[name])) for row in rows] for name in QUANTITIES}
+    files = {}
     if plot:
-        write_atomically(plot, figure(plot, steps(problem, convention, analytic)))
+        files[plot] = figure(plot, steps(problem, convention, analytic))
     if json:
         about = {"algorithm": problem.algorithm, "dialect": convention.name, "digits": digits}
-        write_json(json, {"version": 1, **about, **texts, "step": texts["step"][1:]})
-    if json != STANDARD_OUTPUT:
-        typer.echo("\n".join(_table(texts)))
+        files[json] = json_bytes({"version": 1, **about, **texts, "step": texts["step"][1:]})
+    deliver("\n".join(_table(texts)), files)
 
 
 def _table(texts: dict[str, list[list[str]]]) -> Iterator[str]:

@@ -2,16 +2,22 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from ..conform.request import Request
 from ..errors import UsageError
-from ..io.files import STANDARD_OUTPUT, write_json
+from ..io.files import json_bytes
+from ..io.guard import refuse_losses
 from ..io.terminal import printable
 from ..model.options import algorithms_named, dtypes_named
 from . import shared
 from .export import export
+from .outputs import deliver, guard
+
+if TYPE_CHECKING:
+    from ..model.stored import VectorFile
 
 T = TypeVar("T")
 
@@ -31,19 +37,18 @@ def _progress(files: Iterable[T], total: int) -> Iterable[T]:
     return track(files, "Computing", total, console=Console(stderr=True))
 
 
-def _wanted(
-    algorithm: str, dtype: str, algorithms: list[str] | None, dtypes: list[str] | None
-) -> bool:
-    return algorithm in (algorithms_named(algorithms) or [algorithm]) and dtype in (
-        dtypes_named(dtypes) or [dtype]
-    )
+def _stored(
+    folder: Path | None, algorithm: list[str] | None, dtype: list[str] | None, json: Path | None
+) -> list["VectorFile"]:
+    from ..vectors import sets
+
+    guard({"json": json}, Request(vectors=str(folder) if folder else None))
+    return sets.chosen(sets.stored(folder), algorithms_named(algorithm), dtypes_named(dtype))
 
 
-def _show(lines: Iterable[str], json: Path | None, document: dict[str, object]) -> None:
-    if json != STANDARD_OUTPUT:
-        typer.echo("\n".join(map(printable, lines)))
-    if json:
-        write_json(json, {"version": 1, **document})
+def _show(lines: Iterable[str], json: Path | None = None, **document: object) -> None:
+    files = {json: json_bytes({"version": 1, **document})} if json else {}
+    deliver("\n".join(map(printable, lines)), files)
 
 
 @group.command()
@@ -62,17 +67,34 @@ def build(
     """Compute vectors with the exact reference. The same call gives the same bytes."""
     from ..vectors import sets, store
 
-    if out is None and (cases or seed != sets.GOLDEN_SEED):
+    folder, own = out or store.GOLDEN, cases or seed != sets.GOLDEN_SEED
+    if cases and seed != sets.GOLDEN_SEED:
+        raise UsageError("--seed is for the families, and would change nothing in --cases")
+    if own and sets.is_golden(folder):
         raise UsageError("a set of your own needs a folder of its own: add --out FOLDER")
-    if cases:
-        recipes = sets.recipes_for(store.load_cases(cases))
-    else:
-        recipes = [sets.Recipe(*pair, seed) for pair in sets.EVERY_FILE]
-    recipes = [r for r in recipes if _wanted(r.algorithm, r.dtype, algorithm, dtype)]
-    if not recipes:
-        raise UsageError("there is no case to build")
-    files = sets.build(out or store.GOLDEN, recipes, _progress)
-    typer.echo(f"Wrote {sum(len(f.vectors) for f in files)} vectors to {out or store.GOLDEN}")
+    given = store.load_cases(cases) if cases else []
+    every = sets.recipes_for(given) if cases else [sets.Recipe(*p, seed) for p in sets.EVERY_FILE]
+    recipes = sets.chosen(every, algorithms_named(algorithm), dtypes_named(dtype))
+    paths = sets.destinations(folder, recipes)
+    inputs = [("--cases", cases)] if cases else []
+    if own:
+        inputs += (("the golden vectors", path) for path in sets.members(store.GOLDEN))
+    refuse_losses([(f"--out ({path.name})", path) for path in paths], inputs)
+
+    files = sets.build(folder, recipes, _progress)
+    tiers = {vector.id: vector.tier for file in files for vector in file.vectors}
+    lines = [f"Wrote {len(tiers)} vectors to {folder}"]
+    if folder / sets.SCHEMA not in paths:
+        lines.append(f"{folder / sets.SCHEMA} is not the schema of vectors, and is left alone.")
+    if left_out := sum(case.id not in tiers for case in given):
+        lines.append(f"--algorithm and --dtype left out {left_out} of the {len(given)} cases.")
+    lines += (
+        f"{case.id}: written as a hazard, not as required, since the rounding model does not"
+        " require it in this format. Only check --strict fails on it."
+        for case in given
+        if tiers.get(case.id, case.tier) != case.tier
+    )
+    _show(lines)
 
 
 @group.command()
@@ -85,13 +107,11 @@ def verify(
     """Recompute every vector, and name any that differs."""
     from ..vectors import sets
 
-    files = [f for f in sets.stored(folder) if _wanted(f.algorithm, f.dtype, algorithm, dtype)]
-    if not files:
-        raise UsageError("there is no vector to verify")
+    files = _stored(folder, algorithm, dtype, json)
     differences = list(sets.differences(files, folder is None, _progress))
     count = sum(len(file.vectors) for file in files)
     lines = differences or [f"All {count} vectors match a fresh computation."]
-    _show(lines, json, {"passed": not differences, "vectors": count, "differences": differences})
+    _show(lines, json, passed=not differences, vectors=count, differences=differences)
     raise typer.Exit(1 if differences else 0)
 
 
@@ -108,15 +128,15 @@ def list_(
     """Show each vector's id, tier, size and purpose."""
     from rmsproof_spec.deviations import CATALOGUE
 
-    from ..vectors import sets
-
     if kills and kills not in CATALOGUE:
         raise UsageError(f"--kills: expected one of {', '.join(CATALOGUE)}, got {kills!r}")
-    files = (f for f in sets.stored(folder) if _wanted(f.algorithm, f.dtype, algorithm, dtype))
+    files = _stored(folder, algorithm, dtype, json)
     vectors = [v for file in files for v in file.vectors if kills is None or kills in v.kills]
     lines = (f"{v.id:<52} {v.tier:<8} T={v.rounds:<5} d={len(v.x):<3} {v.hunts}" for v in vectors)
     fields = ("id", "tier", "rounds", "hunts", "kills")
-    _show(lines, json, {"vectors": [{name: getattr(v, name) for name in fields} for v in vectors]})
+    _show(lines, json, vectors=[{name: getattr(v, name) for name in fields} for v in vectors])
+    if kills and not vectors:
+        typer.echo(f"{kills} fails none of these vectors.", err=True)
 
 
 group.command()(export)

@@ -1,5 +1,6 @@
 """Opening the target that a command line names, always in a process of its own."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,11 @@ def opened(
         raise UsageError("name one target: TARGET, --exec COMMAND or, for check, --results FILE")
     if not options.timeout > 0:
         raise UsageError(f"--timeout: must be positive, got {options.timeout}")
+    if sys.platform == "win32" and results is None:
+        raise UsageError(
+            "a target's process needs Linux, macOS or WSL. On Windows, call rmsproof.check from"
+            " Python, or use check --results"
+        )
     if command is not None:
         from ..targets.process import Executable
 

@@ -10,7 +10,6 @@ from msgspec.structs import asdict, replace
 
 from rmsproof_spec.dialects import DIALECTS
 
-from ..errors import UsageError
 from ..io.files import read_toml
 from ..model.options import Options, algorithms_named, dtypes_named, load_dialect, target_flags
 
@@ -75,15 +74,8 @@ class Request(Struct, frozen=True, kw_only=True):
         )
 
     def outputs(self) -> dict[str, Path]:
-        """Where each report goes. None may overwrite another, or a file that the check reads."""
-        said = self.said() | {"target": (self.target or "").partition(":")[0]}
-        inputs = ("target", "results", "dialect", "baseline")
-        taken = {os.path.realpath(said[name]): name for name in inputs if said.get(name)}
-        outputs = {name: Path(said[name]) for name in REPORTS if name in said}
-        for name, path in outputs.items():
-            if (other := taken.setdefault(os.path.realpath(path), name)) != name:
-                raise UsageError(f"--{name} and {other} both name {path}")
-        return outputs
+        """Where each report goes."""
+        return {name: Path(path) for name, path in self.said().items() if name in REPORTS}
 
     def commands(
         self, words: tuple[str, ...], options: Options, has_project: bool
@@ -99,12 +91,16 @@ class Request(Struct, frozen=True, kw_only=True):
         return {"command": tuple(command), "update": tuple(update) if self.baseline else ()}
 
 
+def project_file() -> Path | None:
+    """The nearest pyproject.toml."""
+    files = (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
+    return next(filter(Path.is_file, files), None)
+
+
 def project_request() -> Request:
-    """`[tool.rmsproof]` of the nearest pyproject.toml, with its paths as seen from here."""
-    for folder in (Path.cwd(), *Path.cwd().parents):
-        if (file := folder / "pyproject.toml").is_file():
-            request = read_toml(file, Request, ("tool", "rmsproof"))
-            return _rebased(request, Path(os.path.relpath(folder)))
+    """Its `[tool.rmsproof]`, with the paths as seen from here."""
+    if file := project_file():
+        return _rebased(read_toml(file, Request, "rmsproof"), Path(os.path.relpath(file.parent)))
     return Request()
 
 

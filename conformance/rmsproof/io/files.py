@@ -16,6 +16,7 @@ from ..errors import UsageError
 T = TypeVar("T")
 
 MAX_BYTES = 256 * 2**20
+MAX_LINKS = 40  # in a row, as in Linux
 SCHEMA_DRAFT = "https://json-schema.org/draft/2020-12/schema"
 STANDARD_OUTPUT = Path("-")
 
@@ -49,12 +50,14 @@ def read_json(path: Path, schema: type[T], limit: int = MAX_BYTES) -> T:
     return _parsed(path, schema, lambda: parse_json(text))
 
 
-def read_toml(path: Path, schema: type[T], table: tuple[str, ...] = ()) -> T:
-    """A file, or one table of it, as a msgspec type. An absent table is an empty one."""
-    from .typed import parse_toml
+def read_toml(path: Path, schema: type[T], tool: str = "") -> T:
+    """A file, or its table `[tool.NAME]`, as a msgspec type. An absent table is an empty one."""
+    from .typed import parse_toml, table_of
 
     text = read_text(path, 2**20)
-    return _parsed(path, schema, lambda: parse_toml(text, table), ".".join(table))
+    if not tool:
+        return _parsed(path, schema, lambda: parse_toml(text))
+    return _parsed(path, schema, lambda: table_of(tool, parse_toml(text), schema), f"tool.{tool}")
 
 
 def _parsed(path: Path, schema: type[T], parse: Callable[[], Any], root: str = "") -> T:
@@ -68,14 +71,37 @@ def _parsed(path: Path, schema: type[T], parse: Callable[[], Any], root: str = "
         raise UsageError(f"{path}: {TOO_DEEP}") from None
 
 
+def descriptor_named(path: Path) -> int | None:
+    """The open descriptor that a name such as /dev/stdout or /dev/fd/3 stands for."""
+    for _ in range(MAX_LINKS):
+        if path.name.isdecimal() and os.path.realpath(path.parent) == os.path.realpath("/dev/fd"):
+            return int(path.name)
+        try:
+            path = path.parent / path.readlink()
+        except OSError:  # it is no link
+            break
+    return None
+
+
 def write_atomically(path: Path, content: bytes) -> None:
+    """A file is replaced whole. What others write to as well is only added to."""
     try:
-        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-            path.write_bytes(content)
+        if (descriptor := descriptor_named(path)) is not None:
+            sys.stdout.flush()
+            with open(descriptor, "wb", closefd=False) as stream:
+                stream.write(content)
+        elif path.exists() and (not path.is_file() or _is_job_summary(path)):
+            with path.open("ab") as stream:
+                stream.write(content)
         else:
             _replace(Path(os.path.realpath(path)), content)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _is_job_summary(path: Path) -> bool:
+    summary = Path(os.environ.get("GITHUB_STEP_SUMMARY", ""))
+    return summary.exists() and path.samefile(summary)
 
 
 def _replace(path: Path, content: bytes) -> None:

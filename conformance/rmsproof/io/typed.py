@@ -44,14 +44,31 @@ def parse_json(text: str) -> Any:
         raise ValueError(f"not valid JSON at {where}: {error.msg} (found {found})") from None
 
 
-def parse_toml(text: str, table: Iterable[str] = ()) -> Any:
+def parse_toml(text: str) -> Any:
     try:
-        tree = tomllib.loads(text, parse_float=lambda number: Numeral(number.replace("_", "")))
+        return tomllib.loads(text, parse_float=lambda number: Numeral(number.replace("_", "")))
     except ValueError as error:
         raise ValueError(f"not valid TOML: {error}") from None
-    for key in table:
-        tree = tree.get(key, {}) if isinstance(tree, dict) else {}
-    return tree
+
+
+def table_of(tool: str, project: dict[str, Any], schema: Any) -> Any:
+    """A project's `[tool.NAME]`. A table with nearly that name and one of its keys is an error."""
+    tables = list(project.items())
+    for outer, table in project.items():
+        if isinstance(table, dict):
+            tables += ((f"{outer}.{inner}", value) for inner, value in table.items())
+    found = {}
+    for name, table in tables:
+        spelling = _folded(name).replace("_", "")
+        keys = map(_folded, table) if isinstance(table, dict) else ()
+        similar = get_close_matches(spelling.rpartition(".")[2], [tool], cutoff=0.75)
+        if spelling == f"tool.{tool}":
+            found[name] = table
+        elif similar and set(keys) & set(schema.__struct_fields__):
+            raise ValueError(f"unknown table [{name:.60}]; did you mean [tool.{tool}]?")
+    if len(found) > 1:
+        raise ValueError(f"[tool.{tool}] is given twice, as {' and '.join(found)}")
+    return next(iter(found.values()), {})
 
 
 def _once_each(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from rmsproof_spec.formats import FORMAT_WITH_BITS
 from rmsproof_spec.rules import ALGORITHMS, Algorithm
 
 from ..errors import UsageError
-from ..io.files import json_bytes, read_json, read_toml, write_atomically
+from ..io.files import json_bytes, read_json, read_toml
 from ..io.typed import named
 
 
@@ -67,12 +67,11 @@ def _checked_change(change: Change, algorithm: Algorithm) -> Change:
     return Change(name, change.value)
 
 
-def write_dialect(path: Path, dialect: Dialect) -> None:
+def dialect_bytes(path: Path, dialect: Dialect) -> bytes:
     """As TOML if the name ends in .toml, and otherwise as JSON."""
     if _is_toml(path):
-        write_atomically(path, "".join(_toml(dialect)).encode(errors="replace"))
-    else:
-        write_atomically(path, json_bytes(dialect))
+        return "".join(_toml(dialect)).encode(errors="replace")
+    return json_bytes(dialect)
 
 
 def _is_toml(path: Path) -> bool:

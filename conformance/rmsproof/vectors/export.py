@@ -82,21 +82,13 @@ def export(options: Options, inputs_only: bool) -> bytes:
 
 
 def _selected(options: Options) -> list[VectorFile]:
-    from .sets import stored
+    from .sets import chosen, stored
 
-    files = [
-        file
-        for file in stored(options.vectors)
-        if file.algorithm in (options.algorithms or [file.algorithm])
-        and file.dtype in (options.dtypes or [file.dtype])
-        and options.dialect.convention(file.algorithm)
-    ]
-    found = {name for file in files for name in (file.algorithm, file.dtype)}
-    missing = [name for name in (*options.algorithms, *options.dtypes) if name not in found]
-    if missing or not files:
-        what = " ".join([*missing[:1], "vectors"])
-        raise UsageError(f"there are no {what} for the dialect {options.dialect.name!r}")
-    return files
+    files = [file for file in stored(options.vectors) if options.dialect.convention(file.algorithm)]
+    try:
+        return chosen(files, options.algorithms, options.dtypes)
+    except UsageError as error:
+        raise UsageError(f"{error} for the dialect {options.dialect.name!r}") from None
 
 
 def _in_dialect(files: list[VectorFile], dialect: Dialect) -> list[VectorFile]:

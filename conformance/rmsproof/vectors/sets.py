@@ -2,10 +2,14 @@
 
 import os
 import signal
+import threading
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from itertools import product
 from multiprocessing import get_context
+from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any, TypeVar
 
 from msgspec import Struct, json
 from msgspec.structs import replace
@@ -16,12 +20,13 @@ from rmsproof_spec.rules import ALGORITHMS, Algorithm
 
 from ..cases.design import designed, is_required
 from ..errors import UsageError
-from ..io.files import write_atomically
+from ..io.files import read_json, write_atomically
 from ..model.stored import Inputs, Vector, VectorFile, encode, schema
 from . import store
 from .build import vector_file
 
 GOLDEN_SEED = 0
+SCHEMA = "schema.json"
 Progress = Callable[[Iterable[VectorFile], int], Iterable[VectorFile]]
 EVERY_FILE = tuple(product(ALGORITHMS, (fmt.name for fmt in FORMATS.values())))
 
@@ -36,16 +41,35 @@ class Recipe(Struct, frozen=True):
     dialect: Dialect = REFERENCE
 
 
-def recipes_for(cases: list[Inputs]) -> list[Recipe]:
-    """For a user's own cases. Each gets the tier that the model gives it, unless it is a hazard."""
-    tiered = [c if is_required(c.case()) else replace(c, tier="hazard") for c in cases]
-    recipes = [
-        Recipe(
-            algorithm, dtype, None, [c for c in tiered if c.id.startswith(f"{algorithm}/{dtype}/")]
-        )
-        for algorithm, dtype in EVERY_FILE
+File = TypeVar("File", Recipe, VectorFile)
+
+
+def chosen(
+    files: list[File], algorithms: tuple[Algorithm, ...], dtypes: tuple[FormatName, ...]
+) -> list[File]:
+    """Those of these algorithms and formats, each of which must choose something. Empty: any."""
+    kept = [
+        file
+        for file in files
+        if file.algorithm in (algorithms or ALGORITHMS) and file.dtype in (dtypes or FORMATS)
     ]
-    return [recipe for recipe in recipes if recipe.cases]
+    found = {name for file in kept for name in (file.algorithm, file.dtype)}
+    missing: list[str] = [name for name in (*algorithms, *dtypes) if name not in found]
+    if missing or not kept:
+        raise UsageError(" ".join(["there are no", *missing, "vectors"]))
+    return kept
+
+
+def recipes_for(cases: list[Inputs]) -> list[Recipe]:
+    """For a user's own cases. One that the model does not require becomes a hazard."""
+    groups: dict[tuple[Algorithm, FormatName], list[Inputs]] = {pair: [] for pair in EVERY_FILE}
+    for inputs in cases:
+        case = inputs.case()
+        if not case.id.startswith(prefix := f"{case.algorithm}/{case.dtype}/"):
+            raise UsageError(f"case {case.id!r}: the id of a vector must begin with {prefix}")
+        tiered = inputs if is_required(case) else replace(inputs, tier="hazard")
+        groups[case.algorithm, case.dtype].append(tiered)
+    return [Recipe(*pair, None, group) for pair, group in groups.items() if group]
 
 
 def _make(recipe: Recipe) -> VectorFile:
@@ -54,19 +78,75 @@ def _make(recipe: Recipe) -> VectorFile:
     return vector_file(algorithm, dtype, cases, seed, recipe.dialect)
 
 
+def _start_worker(lifeline: Connection) -> None:
+    """It leaves Ctrl-C to its parent, and ends as soon as that lets go of the lifeline, or dies."""
+
+    def end_with_parent() -> None:
+        try:
+            lifeline.poll(None)
+        finally:
+            os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
 def compute(recipes: list[Recipe], progress: Progress) -> list[VectorFile]:
-    # Ctrl-C is for this process alone, which then ends its workers on leaving the block.
-    workers, deaf = min(len(recipes), os.cpu_count() or 1), (signal.SIGINT, signal.SIG_IGN)
-    with get_context("spawn").Pool(workers, signal.signal, deaf) as pool:
-        return list(progress(pool.imap(_make, recipes), len(recipes)))
+    context, workers = get_context("spawn"), min(len(recipes), os.cpu_count() or 1)
+    lifeline, held = context.Pipe(duplex=False)
+    try:
+        with (
+            lifeline,
+            ProcessPoolExecutor(workers, context, _start_worker, (lifeline,)) as pool,
+            held,
+        ):
+            futures = [pool.submit(_make, recipe) for recipe in recipes]
+            return list(progress((future.result() for future in futures), len(recipes)))
+    except BrokenProcessPool:
+        raise UsageError(
+            "a worker process was killed, perhaps for lack of memory; nothing was written"
+        ) from None
+
+
+def members(folder: Path) -> list[Path]:
+    """Every file that a set in this folder may have."""
+    return [*(store.path_of(folder, *pair) for pair in EVERY_FILE), folder / SCHEMA]
+
+
+def is_golden(folder: Path) -> bool:
+    real = Path(os.path.realpath(folder))
+    return real.exists() and real.samefile(store.GOLDEN)
+
+
+def destinations(folder: Path, recipes: list[Recipe]) -> list[Path]:
+    """What `build` writes. Another's schema is passed over, but a set cannot do without a file."""
+    paths = [store.path_of(folder, recipe.algorithm, recipe.dtype) for recipe in recipes]
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"--out needs a folder, and {folder} is a file")
+    for path in paths:
+        if _is_foreign(path, "edition", "dialect", "vectors"):
+            raise UsageError(f"{path} is not a file of vectors, and would be lost; move it first")
+    if not _is_foreign(folder / SCHEMA, "#/$defs/VectorFile"):
+        paths.append(folder / SCHEMA)
+    return paths
+
+
+def _is_foreign(path: Path, *marks: str) -> bool:
+    """Whether a file is there that lacks these marks of ours, as its keys or as its `$ref`."""
+    if is_golden(path.parent) or not path.exists():
+        return False
+    try:
+        document = read_json(path, dict[str, Any])
+    except UsageError:
+        return True
+    return not all(mark in document or mark == document.get("$ref") for mark in marks)
 
 
 def build(folder: Path, recipes: list[Recipe], progress: Progress) -> list[VectorFile]:
     """Nothing is written until everything is computed."""
-    files = compute(recipes, progress)
-    for file in files:
-        write_atomically(store.path_of(folder, file.algorithm, file.dtype), encode(file))
-    write_atomically(folder / "schema.json", schema())
+    paths, files = destinations(folder, recipes), compute(recipes, progress)
+    for path, content in zip(paths, [*map(encode, files), schema()], strict=False):
+        write_atomically(path, content)
     return files
 
 
