@@ -1,6 +1,7 @@
 """The pages of the manual, their fenced examples, and how those are run."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ PATTERNS = ("*.md", "docs/*.md", "spec/*.md", "vectors/*.md", "examples/**/READM
 PAGES = sorted(
     page for pattern in PATTERNS for page in ROOT.glob(pattern) if "node_modules" not in page.parts
 )
+KEPT = ("PYTHONPATH", "LD_LIBRARY_PATH")
 INTERPRETERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
 
 
@@ -29,14 +31,20 @@ def fences(page):
 
 
 def examples(mark):
-    """One test for each page that has blocks with this mark: a block may use an earlier one's files."""
-    marked = {page: [f for f in fences(page) if f.info.split()[1:] == [mark]] for page in PAGES}
-    return [pytest.param(blocks, id=name(page)) for page, blocks in marked.items() if blocks]
+    """One test for each block with this mark: a reader may paste any of them alone."""
+    return [
+        pytest.param(block.info.split()[0], block.content, id=f"{name(page)}:{block.map[0] + 1}")
+        for page in PAGES
+        for block in fences(page)
+        if block.info.split()[1:] == [mark]
+    ]
 
 
-def run(language, code, scratch, folder=ROOT, **variables):
+def run(language, code, folder, **variables):
+    """With nothing set but what finds programs, and what the caller adds."""
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    environment = os.environ | {"PATH": path, "TMPDIR": str(scratch)} | variables
+    environment = {key: os.environ[key] for key in KEPT if key in os.environ}
+    environment |= {"PATH": path, "PYTHONUTF8": "1"} | variables
     return subprocess.run(
         [*INTERPRETERS[language], code],
         cwd=folder,
@@ -49,7 +57,23 @@ def run(language, code, scratch, folder=ROOT, **variables):
     )
 
 
-def run_all(blocks, scratch):
-    for block in blocks:
-        done = run(block.info.split()[0], block.content, scratch)
-        assert done.returncode == 0, f"line {block.map[0] + 1}:\n{block.content}\n{done.stdout}"
+def paste(language, code, scratch):
+    """Run an example in a reader's own project, and see that it and their home stay as they were."""
+    project, home = scratch / "project", scratch / "home"
+    for folder in ("examples", "vectors"):
+        litter = shutil.ignore_patterns("node_modules", "__pycache__")
+        shutil.copytree(ROOT / folder, project / folder, ignore=litter)
+    home.mkdir()
+    for folder in (project, home):
+        (folder / "pyproject.toml").write_text('[project]\nname = "theirs"\n')
+
+    def contents():
+        paths = [*project.rglob("*"), *home.glob("[!.]*")]  # libraries keep caches in ~/.cache
+        return {path: path.is_file() and path.read_bytes() for path in paths}
+
+    before = contents()
+    done = run(language, code, project, HOME=str(home))
+    assert done.returncode == 0, f"{code}\n{done.stdout}"
+    after = contents()
+    touched = sorted(str(path) for path in before | after if before.get(path) != after.get(path))
+    assert not touched, f"the example touched {touched}"

@@ -9,14 +9,22 @@ import pytest
 import manual
 
 
-@pytest.mark.parametrize("blocks", manual.examples("run"))
-def test_examples_run(blocks, tmp_path):
-    manual.run_all(blocks, tmp_path)
+@pytest.mark.parametrize(("language", "code"), manual.examples("run"))
+def test_examples_run(language, code, tmp_path):
+    manual.paste(language, code, tmp_path)
 
 
 def test_a_failing_example_is_noticed(tmp_path):
     assert manual.run("sh", "false | cat\ntrue", tmp_path).returncode == 1
     assert manual.run("python", "assert False", tmp_path).returncode == 1
+
+
+@pytest.mark.parametrize(
+    "code", ['cd "${TMPDIR-}"; echo > pyproject.toml', "touch litter", "cd; touch litter"]
+)
+def test_an_example_that_touches_the_readers_files_is_noticed(code, tmp_path):
+    with pytest.raises(AssertionError, match="the example touched"):
+        manual.paste("sh", code, tmp_path)
 
 
 @pytest.mark.parametrize("page", manual.PAGES, ids=manual.name)

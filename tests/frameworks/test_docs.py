@@ -11,9 +11,9 @@ import manual
 from sample_targets import RIGHT, WRONG
 
 
-@pytest.mark.parametrize("blocks", manual.examples("run-frameworks"))
-def test_examples_run(blocks, tmp_path):
-    manual.run_all(blocks, tmp_path)
+@pytest.mark.parametrize(("language", "code"), manual.examples("run-frameworks"))
+def test_examples_run(language, code, tmp_path):
+    manual.paste(language, code, tmp_path)
 
 
 (WORKFLOW,) = (f.content for f in manual.fences(manual.ROOT / "docs/ci.md") if f.info == "yaml")
@@ -40,11 +40,11 @@ def test_the_workflows_commands_gate_a_project(tmp_path):
         "RMSPROOF_SOURCE": str(manual.ROOT),
         "GITHUB_STEP_SUMMARY": str(summary),
     }
-    done = manual.run("sh", install, tmp_path, project, **variables)
+    done = manual.run("sh", install, project, **os.environ | variables)  # with pip's settings
     assert done.returncode == 0, done.stdout
     for source, status, word in ((RIGHT, 0, "PASS"), (WRONG, 1, "eps-inside-root")):
         (project / "optim.py").write_text(source)
-        done = manual.run("sh", check, tmp_path, project, **variables)
+        done = manual.run("sh", check, project, **variables)
         assert done.returncode == status, done.stdout
         assert word in summary.read_text("utf-8")
         for name in ("junit.xml", "report.html"):
