@@ -293,6 +293,13 @@ def test_a_fault_of_ours_is_no_verdict(monkeypatch, kind):
     assert "Traceback" not in outcome.err
 
 
+def test_a_broken_installation_is_no_verdict():
+    Path("numpy.py").write_text("raise ImportError('built for another Python')")
+    done = shell("rmsproof check m.py")
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "installation is broken" in done.stderr
+
+
 @pytest.mark.parametrize("call", ["check m.py", "fuzz m.py", "identify --exec ./program"])
 def test_windows_is_told_what_works_there(monkeypatch, call):
     monkeypatch.setattr("sys.platform", "win32")

@@ -7,8 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from rmsproof_spec import DomainError
-
 from ..errors import UsageError
 from ..io.terminal import printable
 
@@ -33,6 +31,10 @@ def _message(error: BaseException) -> str:
 
 
 def _cause(error: BaseException) -> str:
+    if isinstance(error, ImportError):
+        return f"rmsproof's installation is broken, so install it again: {error!s:.200}"
+    from rmsproof_spec import DomainError  # not before: it needs NumPy
+
     if isinstance(error, UsageError | DomainError):
         return str(error)
     if isinstance(error, BrokenPipeError):
