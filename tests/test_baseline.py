@@ -3,9 +3,18 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import json
 from msgspec.structs import replace
 
-from rmsproof.conform.baseline import baseline_of, compared, read_baseline, update_baseline
+import rmsproof
+from miniatures import with_options
+from rmsproof.conform.baseline import (
+    Baseline,
+    baseline_of,
+    compared,
+    read_baseline,
+    update_baseline,
+)
 from rmsproof.errors import UsageError
 from sample_reports import finding, report, result
 
@@ -116,3 +125,47 @@ def test_any_change_to_one_result_is_drift(causes, index, cause):
 def test_the_last_digits_of_a_fitted_constant_are_not_a_changed_cause():
     assert compared(run(USUAL, value=0.10000000000000003), BASELINE).passed
     assert not compared(run(USUAL, value=0.1001), BASELINE).passed
+
+
+def test_a_new_case_may_fail_only_as_the_baseline_already_accepts():
+    new = "rmsprop/float32/zeros/new"
+    assert compared(run(USUAL | {new: "fail"}), BASELINE).passed
+    assert compared(run(USUAL | {"rmsprop/float32/start/new": "pass"}), BASELINE).passed
+    assert not compared(run(USUAL | {new: "fail", D: "fail"}), BASELINE).passed
+    assert not compared(run(USUAL | {new: "pass", C: "pass"}), BASELINE).passed
+    grown = run(USUAL | {new: "fail"})
+    other = replace(grown, findings=(*grown.findings, finding("eps-inside-root", new)))
+    assert compared(other, BASELINE).drift == (f"new failure: {new}",)
+
+
+def kinds_of_drift(before, after):
+    old, new = (rmsproof.check(target, dtype="float32") for target in (before, after))
+    baseline = json.decode(json.encode(baseline_of(old)), type=Baseline)
+    assert compared(old, baseline).passed
+    return [line.partition(":")[0] for line in compared(new, baseline).drift]
+
+
+@pytest.mark.parametrize("choice", ["lr_inside", "decoupled"])
+def test_a_baseline_pins_the_chosen_conventions(choice):
+    assert kinds_of_drift(with_options(), with_options(**{choice: True})) == ["changed convention"]
+
+
+@pytest.mark.parametrize("change", [{"lr": 0.011}, {"rho": 0.99}, {"eps": 1e-10}])
+def test_a_baseline_pins_the_default_settings(change):
+    def with_defaults(lr=0.01, rho=0.9, eps=1e-8):
+        def rmsprop(x, g, state, lr=lr, rho=rho, eps=eps):
+            state = rho * state + (1 - rho) * g * g
+            return x - lr * g / (state**0.5 + eps), state
+
+        return rmsprop
+
+    assert kinds_of_drift(with_defaults(), with_defaults(**change)) == ["changed defaults"]
+
+
+@pytest.mark.parametrize(("error", "drift"), [(40, ()), (4400, ()), (8000, ("larger error",))])
+def test_an_unexplained_error_may_not_grow(error, drift):
+    def unexplained(error):
+        return report(result(A, "fail", error=error), findings=(finding("unexplained", A),))
+
+    gated = compared(unexplained(error), baseline_of(unexplained(4000)))
+    assert tuple(line.partition(":")[0] for line in gated.drift) == drift

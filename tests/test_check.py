@@ -89,7 +89,7 @@ def test_a_refused_format_is_unsupported_and_an_error_if_named():
 
 
 def test_a_run_that_judged_nothing_does_not_pass():
-    assert rmsproof.check(scaled(lambda g, t: 1 / 0), cases="mixed").exit_status == 2
+    assert rmsproof.check(scaled(lambda g, t: 1 / 0), cases="mixed").exit_status == 1
     assert rmsproof.check(RIGHT, cases="momentum").exit_status == 2
     with pytest.raises(rmsproof.UsageError, match="no case matches"):
         rmsproof.check(RIGHT, cases="no-such-family")

@@ -93,3 +93,10 @@ def test_the_projects_baseline_is_honoured(run, tmp_path):
 
 def test_no_plugin_is_registered_for_other_projects():
     assert distribution("rmsproof").entry_points.groups == {"console_scripts"}
+
+
+@pytest.mark.parametrize("body", ["typo", "raise NotImplementedError"])
+def test_an_algorithm_that_answers_nothing_is_not_green(run, body):
+    status, tests = run(f"{RIGHT}\ndef adagrad(x, g, state, lr, eps): {body}", "'optim.py'")
+    assert (status, tests[VERDICT][0]) == (1, "failure")
+    assert "adagrad" in tests[VERDICT][1]

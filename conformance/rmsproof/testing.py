@@ -18,6 +18,7 @@ from rmsproof_spec.rules import Algorithm
 
 from .conform.baseline import compared, read_baseline
 from .conform.checking import algorithms_to_check, check_target
+from .conform.omissions import outside_the_dialect, why_nothing
 from .conform.opening import opened
 from .conform.request import Request, project_request
 from .conform.selection import trials_for
@@ -70,9 +71,11 @@ def conformance_tests(
             baseline=_text(baseline),
         )
         suite = _Suite(asked, project_request(), None if by_name else target)
-    ids = ["-".join(family) for family in suite.families]
+    tests = [pytest.param(family, id="-".join(family)) for family in suite.families]
+    for name, reason in suite.outside.items():
+        tests.append(pytest.param(None, id=name, marks=pytest.mark.skip(reason=reason)))
 
-    @pytest.mark.parametrize("family", [*suite.families, None], ids=[*ids, "verdict"])
+    @pytest.mark.parametrize("family", [*tests, pytest.param(None, id="verdict")])
     def test(family: Family | None, request: pytest.FixtureRequest) -> None:
         request.config.add_cleanup(suite.resources.close)
         items: list[Any] = request.session.items
@@ -112,7 +115,7 @@ def _plain_errors() -> Iterator[None]:
 
 
 def _judged(report: Report) -> bool:
-    return any(result.status in ("pass", "fail") for result in report.results)
+    return not why_nothing(report.results)
 
 
 class _Suite:
@@ -129,6 +132,7 @@ class _Suite:
         with target:
             algorithms, self.unchecked = algorithms_to_check(target, self.options)
             offers = target.description.offers
+            self.outside = outside_the_dialect(target.description, self.options)
         listed = (
             (algorithm, dtype, trial.case.family)
             for algorithm in algorithms
@@ -161,7 +165,7 @@ class _Suite:
         # A baseline names the findings of a whole run, and so is compared with nothing less.
         whole = self.check() if self.baseline else self.check(*family[:2])
         results = tuple(r for r in whole.results if (r.algorithm, r.dtype, r.family) == family)
-        return replace(whole, results=results, drift=(), advice=())
+        return replace(whole, results=results, drift=(), advice=(), skipped=())
 
     def judge(self, family: Family, selected: Iterable[Family]) -> None:
         report = self._part(family)
@@ -180,10 +184,11 @@ class _Suite:
         if hazards := some(result.case.rpartition("/")[2] for result in report.hazards):
             pytest.xfail(f"hazard: {hazards}")
         if not _judged(report):
-            why = some(f"{r.status}: {r.message}".rstrip(": ") for r in results)
+            why = some(f"{r.status}: {r.message or why_nothing([r])}" for r in results)
             if not any(_judged(self._part(other)) for other in selected):
                 raise UsageError(f"nothing was judged in any selected test; here, {why}")
-            pytest.skip(why)
+            if not any(result.status == "pass" for result in results):
+                pytest.skip(why)
 
     def conclude(self) -> None:
         """Fail for all that no single family is to blame for."""
@@ -193,6 +198,9 @@ class _Suite:
         empty = [d for d in self.options.dtypes if all(d != dtype for _, dtype in formats)]
         if reasons := self.unchecked + [f"there are no {dtype} vectors" for dtype in empty]:
             raise UsageError(f"not checked: {'; '.join(reasons)}")
-        if not self.baseline and all(self.check(*pair).unchecked for pair in formats):
-            why = some(self.check(*pair).unchecked for pair in formats)
-            raise UsageError(f"nothing was judged: {why or 'there are no cases'}")
+        if not formats:
+            raise UsageError("nothing was judged: there are no cases")
+        for algorithm in dict.fromkeys(pair[0] for pair in formats if not self.baseline):
+            whys = [self.check(*pair).unchecked for pair in formats if pair[0] == algorithm]
+            if all(whys):
+                raise UsageError(f"nothing was judged: {some(whys)}")

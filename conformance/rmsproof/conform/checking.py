@@ -15,6 +15,7 @@ from rmsproof_spec.formats import FORMATS, FormatName
 from rmsproof_spec.rules import Algorithm
 
 from ..errors import UsageError
+from ..model.case import Case
 from ..model.job import Target
 from ..model.options import (
     Options,
@@ -28,6 +29,8 @@ from ..model.outcome import Outcome
 from ..model.report import Comparison, Finding, Report, Result
 from ..targets import open_target
 from ..vectors.store import load_cases
+from . import defaults
+from .omissions import skipped, unmet_requests, why_nothing
 from .running import Runner
 from .selection import trials_for
 
@@ -97,15 +100,22 @@ def check_target(target: Target, options: Options) -> Report:
     notes: list[str] = []
     advice: list[str] = []
     editions: list[str] = []
+    blown_up: list[str] = []
+    conventions: dict[str, str] = {}
+    default_moves: dict[str, dict[str, str]] = {}
     for algorithm in algorithms:
         seen = examine(target, algorithm, options)
         results += seen.results
         editions += seen.editions
         if binding := description.offers[algorithm].binding:
             notes.append(f"{algorithm}: {binding}")
-        notes += _chosen_conventions(seen)
         advice += _advice(target, seen, options)
-        unchecked += _unjudged_formats(algorithm, seen.results, options)
+        unchecked += _unjudged(seen, options)
+        for runner, hazards in _with_defaults(target, seen):
+            blown_up += defaults.blown_up(runner, hazards)
+            name = f"{algorithm}/{runner.dtype}"
+            default_moves[name] = default_moves.get(name) or defaults.moves(runner)
+        formula = seen.formula
         if any(
             r.status == "fail" and (options.strict or r.tier == "required") for r in seen.results
         ):
@@ -114,6 +124,11 @@ def check_target(target: Target, options: Options) -> Report:
             diagnosis = diagnose(seen.formula, seen.convention, seen.judged, options.strict)
             findings += diagnosis.findings
             comparisons += filter(None, [diagnosis.comparison])
+            formula = next(iter(diagnosis.formulas), formula)
+        if chosen := _chosen_conventions(seen, formula):
+            notes.append(f"{algorithm} uses {' and '.join(chosen.values())}")
+            conventions |= {f"{algorithm}/{option}": choice for option, choice in chosen.items()}
+    unchecked += unmet_requests(results, options)
     if not results:
         raise UsageError("; ".join(unchecked) or "no case matches what was asked for")
     return Report(
@@ -129,7 +144,11 @@ def check_target(target: Target, options: Options) -> Report:
         vectors=hashlib.sha256("".join(editions).encode()).hexdigest()[:12]
         if any(editions)
         else "",
-        unchecked="; ".join(unchecked) or _why_nothing(results),
+        unchecked="; ".join(unchecked) or why_nothing(results),
+        skipped=tuple(skipped(description, results, options)),
+        blown_up=tuple(dict.fromkeys(blown_up)),
+        conventions=conventions,
+        default_moves={name: moves for name, moves in default_moves.items() if moves},
     )
 
 
@@ -187,17 +206,33 @@ def _failures(results: list[Result]) -> int:
     return sum(result.status == "fail" for result in results)
 
 
-def _chosen_conventions(seen: Examination) -> Iterator[str]:
-    algorithm, names = seen.formula.algorithm, {change.name for change in seen.formula.changes}
-    passed = {result.family for result in seen.results if result.status == "pass"}
-    convention, chosen = seen.convention, []
-    if convention.momentum == "either" and "momentum" in passed:
+def _chosen_conventions(seen: Examination, formula: Formula) -> dict[str, str]:
+    """By option, where the dialect leaves it open and `formula` reproduces the option's cases."""
+    names = {change.name for change in formula.changes}
+    shown = {
+        result.family
+        for result in seen.results
+        if result.status == "pass" or (result.judged and formula != seen.formula)
+    }
+    convention, chosen = seen.convention, {}
+    if convention.momentum == "either" and "momentum" in shown:
         side = "inside" if "lr-inside-momentum" in names else "outside"
-        chosen.append(f"momentum with η {side} the buffer")
-    if convention.weight_decay == "either" and "weight-decay" in passed:
-        chosen.append(f"{'decoupled' if 'decoupled-decay' in names else 'coupled'} weight decay")
-    if chosen:
-        yield f"{algorithm} uses {' and '.join(chosen)}"
+        chosen["momentum"] = f"momentum with η {side} the buffer"
+    if convention.weight_decay == "either" and "weight-decay" in shown:
+        kind = "decoupled" if "decoupled-decay" in names else "coupled"
+        chosen["weight_decay"] = f"{kind} weight decay"
+    return chosen
+
+
+def _with_defaults(target: Target, seen: Examination) -> Iterator[tuple[Runner, list[Case]]]:
+    """If the target has defaults: each format and path that answered, with its stored hazards."""
+    algorithm = seen.formula.algorithm
+    if "defaults" not in target.description.offers[algorithm].features:
+        return
+    answered = [(o.trial.case, o.path) for o in seen.outcomes if o.sightings]
+    for dtype, path in dict.fromkeys((case.dtype, path) for case, path in answered):
+        own = (case for case, on in answered if (case.dtype, on) == (dtype, path))
+        yield Runner(target, algorithm, dtype, path), [c for c in own if c.tier == "hazard"]
 
 
 def _advice(target: Target, seen: Examination, options: Options) -> Iterator[str]:
@@ -210,19 +245,19 @@ def _advice(target: Target, seen: Examination, options: Options) -> Iterator[str
             yield f"{algorithm} accepts settings outside the domain: {accepted}"
 
 
-def _unjudged_formats(
-    algorithm: Algorithm, results: list[Result], options: Options
-) -> Iterator[str]:
+def _unjudged(seen: Examination, options: Options) -> Iterator[str]:
+    """Why nothing was judged in a format that was named, or else in the whole algorithm."""
+    algorithm = seen.formula.algorithm
     for dtype in options.dtypes:
-        own = [result for result in results if result.dtype == dtype]
-        if own and (reason := _why_nothing(own)):
+        own = [result for result in seen.results if result.dtype == dtype]
+        if own and (reason := why_nothing(own)):
             yield f"{algorithm} in {dtype}: {reason}"
         elif not own and not (options.cases or options.replay):
             yield f"{algorithm} in {dtype}: the set has no such vectors"
-
-
-def _why_nothing(results: list[Result]) -> str:
-    """Empty if anything was judged."""
-    if any(result.status in ("pass", "fail") for result in results):
-        return ""
-    return results[0].message or "no band was narrow enough to judge by"
+    # A selection may hold only options that this algorithm lacks, and that is no fault.
+    plain = [result for outcome, result in seen.judged if not outcome.trial.needs]
+    if not options.dtypes and plain and (reason := why_nothing(seen.results)):
+        yield f"{algorithm}: {reason}"
+    answered = any(result.judged or result.violation for result in seen.results)
+    if _failures(plain) and not (answered or options.cases or options.replay):
+        yield f"{algorithm} gave no usable answer"

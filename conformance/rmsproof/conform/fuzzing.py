@@ -21,6 +21,7 @@ from ..model.stored import Inputs
 from ..model.trial import Part, Trial
 from ..vectors import store
 from .checking import algorithms_to_check, examine
+from .omissions import outside_the_dialect
 from .running import Runner
 
 
@@ -37,6 +38,7 @@ class Campaign(Struct):
     judged: int = 0  # steps
     failure: Counterexample | None = None
     unchecked: list[str] = []
+    skipped: list[str] = []  # what the target refused or the dialect lacks
 
     @property
     def exit_status(self) -> int:
@@ -63,9 +65,12 @@ def fuzz(target: Target, options: Options, seed: int, examples: int, seconds: fl
         for path in target.description.offers[algorithm].paths
     ]
     able = [runner for runner in runners if not runner.refusal()]
-    for runner in runners if options.dtypes or not able else ():
-        if not any((r.algorithm, r.dtype) == (runner.algorithm, runner.dtype) for r in able):
-            campaign.unchecked.append(f"{runner.algorithm} in {runner.dtype}: {runner.refusal()}")
+    campaign.skipped += outside_the_dialect(target.description, options).values()
+    for runner in (runner for runner in runners if runner not in able):
+        formats = {other.dtype for other in able if other.algorithm == runner.algorithm}
+        needed = not formats or (options.dtypes and runner.dtype not in formats)
+        said = campaign.unchecked if needed else campaign.skipped
+        said.append(f"{runner}: {runner.refusal()}")
     for done, runner in enumerate(able):
         share = (deadline - time.monotonic()) / (len(able) - done)
         count = -(-examples // len(able))
@@ -131,7 +136,10 @@ def _search(
         ):  # shrinking gets all the rest
             raise _OutOfTime
         result = runner.attempt(Trial((Part(inputs.case()),))).result(formula)
-        if not campaign.failure and result.status != "unsupported":
+        if result.status == "unsupported":
+            if (refusal := f"{runner.algorithm}: {result.message}") not in campaign.skipped:
+                campaign.skipped.append(refusal)
+        elif not campaign.failure:
             campaign.examples += 1
             campaign.judged += result.judged
         if result.status == "fail":  # each failure that shrinking accepts is simpler than the last

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rmsproof_spec.deviations import Change, Formula
 from rmsproof_spec.dialects import Convention, Defaults
@@ -23,10 +24,12 @@ from ..model.report import Finding
 from ..model.trial import Part, Trial
 from ..render.formulas import lines
 from .checking import Examination, algorithms_to_check, examine
+from .omissions import outside_the_dialect, refusals, why_nothing
 from .running import Runner
 
 # Besides its settings, what an optimizer built with no arguments may do differently.
 _BY_DEFAULT = ("eps-inside-root", "initial-accumulator", "hidden-momentum", "hidden-weight-decay")
+_BEYOND_A_DIALECT = ("unexplained", "exception", "crash", "hang", "bad-answer")
 
 
 class Identity(Struct, frozen=True, kw_only=True):
@@ -37,25 +40,29 @@ class Identity(Struct, frozen=True, kw_only=True):
     dialects: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()  # how it differs from the dialect that it was held to
     convention: Convention | None = None  # None unless a dialect can say all that it does
+    skipped: tuple[str, ...] = ()  # what the target refused or the dialect lacks
 
 
 def identify(target: Target, options: Options) -> list[Identity]:
     algorithms, unchecked = algorithms_to_check(target, options)
     if unchecked:
         raise UsageError("; ".join(unchecked))
-    return [
-        _identity(target, examine(target, algorithm, options), options.strict)
-        for algorithm in algorithms
-    ]
+    identities = []
+    lacking = tuple(outside_the_dialect(target.description, options).values())
+    for algorithm in algorithms:
+        seen = examine(target, algorithm, options)
+        identity = _identity(target, seen, options.strict)
+        identities.append(replace(identity, skipped=(*lacking, *refusals(seen.results))))
+    return identities
 
 
 def _identity(target: Target, seen: Examination, strict: bool) -> Identity:
     algorithm = seen.formula.algorithm
-    if all(result.status == "unsupported" for result in seen.results):
-        raise UsageError(f"{algorithm}: {seen.results[0].message if seen.results else 'no case'}")
+    if reason := why_nothing(seen.results):
+        raise UsageError(f"{algorithm}: {reason}")
     diagnosis = diagnose(seen.formula, seen.convention, seen.judged, strict)
     findings = tuple(diagnosis.findings)
-    if not diagnosis.formulas:
+    if not diagnosis.formulas or not any(result.judged for result in seen.results):
         return Identity(algorithm=algorithm, formula=(), findings=findings)
     formula = diagnosis.formulas[0]
     for other in diagnosis.formulas[1:]:  # a coarser format may be the only one to round badly
@@ -71,7 +78,7 @@ def _identity(target: Target, seen: Examination, strict: bool) -> Identity:
         at_defaults=lines(by_default) if by_default else (),
         dialects=dialects_declaring(formula),
         findings=findings,
-        convention=None if any(f.id == "unexplained" for f in findings) else convention,
+        convention=None if any(f.id in _BEYOND_A_DIALECT for f in findings) else convention,
     )
 
 

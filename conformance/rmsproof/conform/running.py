@@ -10,11 +10,13 @@ from rmsproof_spec.rules import Algorithm
 
 from ..cases.drafting import Bench, Draft
 from ..cases.extensions import USUAL
-from ..model.job import FEATURES, Sparse, Target, TargetFailure, Unsupported
+from ..model.job import FEATURES, Sparse, Target, TargetFailure, Trace, Unsupported
 from ..model.outcome import Outcome, sighting
 from ..model.trial import Part, Trial
 
 _OUTSIDE_THE_DOMAIN = (("lr", -0.1), ("rho", 1.5), ("rho", -0.5), ("eps", -0.001))
+_PROBED = {*USUAL, "schedule", "accumulator", "sparse"}  # what a trivial case can use
+NOT_OFFERED = "the target does not offer"
 
 
 class Runner:
@@ -26,55 +28,73 @@ class Runner:
         self._refusals: dict[frozenset[str], str] = {}
         if dtype in self.offer.declined:
             self._refusals[frozenset()] = f"the target has no {dtype}"
-        self._answered: set[frozenset[str]] = set()
+
+    def __str__(self) -> str:
+        return f"{self.algorithm} in {self.dtype}" + (f" ({self.path})" if self.path else "")
 
     def attempt(self, trial: Trial) -> Outcome:
-        needs = trial.needs
-        if missing := sorted(needs - self.offer.features):
+        if missing := sorted(trial.needs - self.offer.features):
             lacking = FEATURES.get(missing[0], missing[0])
-            return Outcome(trial, self.path, unsupported=f"the target does not offer {lacking}")
-        # The format and the options are found out by trying; the rest is promised by the interface.
-        probed = needs & {*USUAL, "sparse"}
-        if refusal := self._refusals.get(frozenset()) or self._refusals.get(probed):
+            return Outcome(trial, self.path, unsupported=f"{NOT_OFFERED} {lacking}")
+        if trial.case.id in self.offer.unasked:
+            return Outcome(trial, self.path, unsupported="newer than the exported inputs")
+        if refusal := self._refusals.get(frozenset()):
             return Outcome(trial, self.path, unsupported=refusal)
         try:
-            traces = self.target.run(trial.job(self.path))
-            self._answered |= {frozenset(), probed}
+            traces = self._run(trial)
+            if len(trial.case.grads):  # having taken a step, it can no longer refuse the format
+                self._refusals[frozenset()] = ""
             if len(traces) != len(trial.parts):
                 raise TargetFailure(
                     "wrong-shape", f"{len(traces)} answers for {len(trial.parts)} tensors"
                 )
             return Outcome(trial, self.path, tuple(map(sighting, trial.parts, traces)))
-        except Unsupported as refused:
-            return self._declined(trial, needs, str(refused) or "the target declines it")
         except TargetFailure as failure:
-            if failure.cause == "exception":
-                refusal = self.refusal() or self.refusal(probed)
-            return Outcome(trial, self.path, failure=failure, unsupported=refusal or "")
+            if failure.cause == "exception" and (refusal := self._excuse(trial, failure)):
+                return Outcome(trial, self.path, unsupported=refusal)
+            return Outcome(trial, self.path, failure=failure)
 
-    def _declined(self, trial: Trial, needs: frozenset[str], reason: str) -> Outcome:
-        """A target may decline a whole format or capability, but may not pick among its cases."""
-        if trial.section == "behaviour" or self.refusal() or self.refusal(needs):
-            return Outcome(trial, self.path, unsupported=reason)
-        failure = TargetFailure(
-            "exception", f"declined, though a trivial case is accepted: {reason}"
-        )
-        return Outcome(trial, self.path, failure=failure)
+    def _run(self, trial: Trial) -> list[Trace]:
+        try:
+            return self.target.run(trial.job(self.path))
+        except Unsupported as reason:
+            raise TargetFailure("exception", str(reason), "deliberate") from None
+
+    def _excuse(self, trial: Trial, error: TargetFailure) -> str:
+        """A target may refuse a format, an option or a behaviour, but not pick among their cases."""
+        if refusal := self.refusal():
+            return refusal
+        if error.intent == "accident":
+            return ""
+        if error.intent == "deliberate" and trial.section == "behaviour":
+            return _reason(error)
+        return self.refusal(trial.needs & _PROBED)
 
     def refusal(self, needs: frozenset[str] = frozenset()) -> str:
         """Why the target refuses even a trivial use of these capabilities; empty if it does not."""
-        if needs not in self._refusals and needs not in self._answered:
-            try:
-                self.target.run(self._probe(needs).job(self.path))
-                self._refusals[needs] = ""
-            except Unsupported as refused:
-                self._refusals[needs] = str(refused) or "the target declines it"
-            except TargetFailure as failure:
-                refused_it = failure.cause == "exception"
-                self._refusals[needs] = f"a trivial case raises {failure.message}" * refused_it
-        return self._refusals.get(needs, "")
+        if needs not in self._refusals:
+            error = self._trivial_error(needs)
+            refused = error and self._is_refusal(error, needs)
+            self._refusals[needs] = _reason(error) if error and refused else ""
+        return self._refusals[needs]
 
-    def _probe(self, needs: frozenset[str]) -> Trial:
+    def _is_refusal(self, error: TargetFailure, needs: frozenset[str]) -> bool:
+        """An unclear error refuses only what no signature promises: a format, or sparse gradients."""
+        if error.intent != "unclear" or self.offer.declared:
+            return error.intent == "deliberate"
+        if needs:
+            return "sparse" in needs
+        others = (Runner(self.target, self.algorithm, f.name, self.path) for f in FORMATS.values())
+        return any(not other._trivial_error(needs) for other in others)
+
+    def _trivial_error(self, needs: frozenset[str]) -> TargetFailure | None:
+        try:
+            self._run(self.trivial(needs))
+        except TargetFailure as failure:
+            return failure
+        return None
+
+    def trivial(self, needs: frozenset[str] = frozenset()) -> Trial:
         fmt = FORMATS[self.dtype]
         draft = Draft(
             "trivial",
@@ -94,7 +114,7 @@ class Runner:
 
     def accepted_outside_domain(self) -> Iterator[str]:
         """The senseless settings that the target takes without complaint."""
-        job = self._probe(frozenset()).job(self.path)
+        job = self.trivial().job(self.path)
         (tensor,) = job.tensors
         for name, value in _OUTSIDE_THE_DOMAIN:
             if name == "lr":
@@ -108,3 +128,7 @@ class Runner:
             except (TargetFailure, Unsupported):
                 continue
             yield f"{name}={value}"
+
+
+def _reason(refusal: TargetFailure) -> str:
+    return refusal.message or "the target gives no reason"

@@ -8,6 +8,8 @@ from msgspec import Struct
 from rmsproof_spec.formats import Array, FormatName
 from rmsproof_spec.rules import Algorithm, Settings
 
+from .intent import Intent
+
 # What a job may need beyond the plain rule on one vector, besides the extensions in `OPTIONS`.
 FEATURES = {
     "layout": "stored coordinates repeated to other lengths",
@@ -71,6 +73,8 @@ class Offer(Struct, frozen=True, kw_only=True):
     features: frozenset[str]  # of `FEATURES` and `OPTIONS`
     paths: tuple[str, ...] = ("",)  # every case runs on each: "for-loop", "foreach", "fused", …
     binding: str = ""  # how it is called, for the verdict to print
+    declared: bool = False  # the target itself lists these formats and features; none is a guess
+    unasked: frozenset[str] = frozenset()  # ids of cases that are newer than its stored answers
 
 
 class Description(Struct, frozen=True):
@@ -87,12 +91,12 @@ class TargetFailure(Exception):
     """The target did not give a usable answer.
 
     `cause` is a stable finding id: exception, wrong-shape, gradient-overwritten, buffer-overrun,
-    bad-answer, missing-answer, crash or hang. Only `exception` can count as refusing a probe.
+    bad-answer, missing-answer, crash or hang. Only an `exception` has an `intent`.
     """
 
-    def __init__(self, cause: str, message: str) -> None:
-        super().__init__(cause, message)
-        self.cause, self.message = cause, message
+    def __init__(self, cause: str, message: str, intent: Intent = "accident") -> None:
+        super().__init__(cause, message, intent)
+        self.cause, self.message, self.intent = cause, message, intent
 
 
 class Target(ABC):

@@ -14,6 +14,7 @@ from rmsproof_spec.formats import FORMATS, Array, FormatName
 from rmsproof_spec.rules import Algorithm
 
 from ..io.files import SCHEMA_DRAFT
+from .intent import intent_of_message
 from .job import Job, TargetFailure, Tensor, Trace
 
 VERSION: Literal[1] = 1
@@ -100,11 +101,12 @@ class Outputs(Message):
 
 
 class Answer(Message):
-    """The answer to a `Request`: its tensors in order, or the `error` that stopped the run."""
+    """The answer to a `Request`: its tensors in order, an `error`, or why it is `unsupported`."""
 
     id: str
     tensors: list[Outputs] = []
     error: str | None = None
+    unsupported: str | None = None
 
 
 def schema(of: Any = Hello | Greeting | Request | Answer) -> dict[str, Any]:
@@ -157,7 +159,9 @@ def _numbers(values: Any) -> Any:
 def traces(job: Job, answer: Answer) -> list[Trace]:
     """Raises `TargetFailure` if the answer is an error, or does not fit the job."""
     if answer.error is not None:
-        raise TargetFailure("exception", f"{answer.error:.500}")
+        raise TargetFailure("exception", f"{answer.error:.500}", intent_of_message(answer.error))
+    if answer.unsupported is not None:
+        raise TargetFailure("exception", f"{answer.unsupported:.500}", "deliberate")
     outputs = answer.tensors
     if len(outputs) != len(job.tensors):
         counts = f"{len(outputs)} tensors, not {len(job.tensors)}"

@@ -94,6 +94,11 @@ class Report(Struct, frozen=True, kw_only=True):
     vectors: str = ""  # the version of the set
     command: tuple[str, ...] = ()  # reruns this check; add `--case ID` for one case
     unchecked: str = ""  # what was asked for by name and could not be checked
+    skipped: tuple[str, ...] = ()  # what else was not checked, and why
+    blown_up: tuple[str, ...] = ()  # hazards that give NaN or ∞ at the target's default settings
+    conventions: dict[str, str] = {}  # those that the target chose, by algorithm/option
+    # By algorithm/format and gradient: where two rounds at its default settings take x from 0.
+    default_moves: dict[str, dict[str, str]] = {}
     drift: tuple[str, ...] = ()  # each way in which the run differs from its baseline
     update: tuple[str, ...] = ()  # the command that makes the baseline match the run
 
@@ -114,7 +119,7 @@ class Report(Struct, frozen=True, kw_only=True):
     def exit_status(self) -> int:
         if self.failures or self.drift:
             return 1
-        vouched = any(r.status == "pass" or (r.known and r.judged) for r in self.results)
+        vouched = any(r.judged and (r.status == "pass" or r.known) for r in self.results)
         return 0 if vouched and not self.unchecked else 2
 
     @property

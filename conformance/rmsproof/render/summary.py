@@ -38,13 +38,15 @@ def headline(report: Report) -> str:
     if report.failures:
         tried = len(report.results) - statuses["unsupported"]
         outcome = f"fails {len(report.failures):,} of {counted(tried, 'case')}"
-    elif statuses["pass"] or known:
+    elif known or any(r.status == "pass" and r.judged for r in report.results):
         outcome = f"passes {counted(statuses['pass'], 'case')}"
     else:
         outcome = "was judged on no case"
     accepted = f", with {counted(known, 'known failure')}" if known else ""
     drifted = ", and differs from its baseline" if report.drift else ""
-    return f"{report.target} {outcome} in the {report.dialect} dialect{accepted}{drifted}"
+    formats = some(case.split("/")[1] for case in report.blown_up)
+    alarm = f"; at its default settings it can give NaN or ∞ in {formats}" if formats else ""
+    return f"{report.target} {outcome} in the {report.dialect} dialect{accepted}{drifted}{alarm}"
 
 
 def table(report: Report) -> list[list[str]]:
@@ -100,8 +102,11 @@ def remarks(report: Report) -> list[tuple[str, str]]:
     lines = [("known", f"{reason} ({counted(len(rs), 'case')})") for reason, rs in known.items()]
     for dtype, results in grouped(report.hazards, lambda r: r.dtype).items():
         lines.append(("hazard", f"{dtype}: {some((r.case.split('/', 3)[-1] for r in results), 3)}"))
+    if report.blown_up:
+        lines.append(("hazard", f"NaN or ∞ at the default settings: {some(report.blown_up, 2)}"))
     if report.hazards and not report.strict:
         lines.append(("note", "hazards fail a run only under --strict"))
+    lines += [("not checked", line) for line in report.skipped]
     lines += [("note", note) for note in report.notes]
     lines += [("advice", advice) for advice in report.advice]
     return list(dict.fromkeys(lines))

@@ -12,6 +12,7 @@ import numpy as np
 
 from rmsproof_spec.formats import BFLOAT16, Array
 
+from ..model.intent import intent_of
 from ..model.job import TargetFailure, Unsupported
 
 _OURS = str(Path(__file__).parent)
@@ -26,7 +27,7 @@ def contained() -> Iterator[None]:
     except (TargetFailure, Unsupported, KeyboardInterrupt):
         raise
     except BaseException as error:
-        raise TargetFailure("exception", describe(error)) from None
+        raise TargetFailure("exception", describe(error), intent_of(error)) from None
 
 
 def describe(error: BaseException) -> str:

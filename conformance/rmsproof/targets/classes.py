@@ -17,12 +17,12 @@ from rmsproof_spec.formats import Array, FormatName
 from rmsproof_spec.rules import Algorithm
 
 from ..errors import UsageError
-from ..model.job import Job, Offer, TargetFailure, Trace, Unsupported
+from ..model.job import Job, Offer, Trace, Unsupported
 from ..model.options import Options
 from .aliases import ALIASES, PLURALS
 from .arrays import Arrays, declared_arrays, possible_arrays
 from .binding import Binding
-from .calls import contained, require_intact
+from .calls import describe, require_intact
 from .discovery import Discovery, easy_job
 from .driver import USUAL_FORMATS, Gradients, Group, Optimizer, Route, play
 
@@ -30,6 +30,8 @@ METHODS = ("step", "update", "apply_gradients", "__call__")
 _METHOD_DATA = ("x", "g", "state", "t", "key")
 _CONSTRUCTOR_DATA = ("x", "size", "shape", "dtype")
 _INITIALIZERS = ("init", "init_state", "initialize")
+# What code that was written for vectors raises on another shape.
+_OF_A_SHAPE = (ValueError, TypeError, IndexError, RuntimeError, AssertionError, ZeroDivisionError)
 
 Container = Literal["array", "list", "dict"]
 
@@ -99,8 +101,7 @@ class Plain(Optimizer):
 
     def step(self, t: int, grads: Gradients) -> None:
         if (lr := self.new_rate(t)) is not None and "lr" not in self.method.names:
-            for name in self._rate_attributes():
-                setattr(self.optimizer, name, lr)
+            self._assign(dict.fromkeys(self._rate_attributes(), lr))
         given = {i: self.style.arrays.copy(g) for i, g in grads.items()}
         if "g" not in self.method.names:
             for i, p in self.x.items():
@@ -149,8 +150,17 @@ class Plain(Optimizer):
         saved = deepcopy(self.optimizer.state_dict())
         rates = {n: getattr(self.optimizer, n) for n in self._rate_attributes()}
         self._construct()
-        vars(self.optimizer).update(rates)
+        self._assign(rates)
         self.optimizer.load_state_dict(saved)
+
+    def _assign(self, attributes: dict[str, float]) -> None:
+        """One that is read-only is left alone: that is no fault of the class."""
+        for name, value in attributes.items():
+            try:
+                setattr(self.optimizer, name, value)
+            except AttributeError:
+                if getattr(getattr(type(self.optimizer), name, None), "fset", None):
+                    raise  # from its own setter
 
     def _rate_attributes(self) -> set[str]:
         names = {self.binding.names.get("lr", "lr"), "lr", "learning_rate"}
@@ -177,12 +187,7 @@ def class_route(factory: Any, cls: type, algorithm: Algorithm, options: Options)
     @cache
     def follows_schedule(dtype: FormatName) -> bool:
         """Assigning to its learning rate is a way to schedule it only if that has any effect."""
-        try:
-            steady, changed = (
-                discovery(easy_job(algorithm, dtype, 8, lr=lr))[0] for lr in (0.5, 2.0)
-            )
-        except TargetFailure:
-            return False
+        steady, changed = (discovery(easy_job(algorithm, dtype, 8, lr=lr))[0] for lr in (0.5, 2.0))
         return not np.array_equal(steady.x, changed.x)
 
     def run_if_able(job: Job) -> list[Trace]:
@@ -190,12 +195,12 @@ def class_route(factory: Any, cls: type, algorithm: Algorithm, options: Options)
         if scheduled and "lr" not in method.names and not follows_schedule(job.dtype):
             raise Unsupported("its learning rate is fixed when it is built")
         try:
-            with contained():
-                return discovery(job)
-        except TargetFailure as failure:
-            if failure.cause != "exception" or all(v.x.ndim == 1 and v.x.size for v in job.tensors):
+            return discovery(job)
+        except _OF_A_SHAPE as error:
+            if all(tensor.x.ndim == 1 and tensor.x.size for tensor in job.tensors):
                 raise
-            raise Unsupported("it takes only vectors") from None  # and never promised more
+            # It never promised more.
+            raise Unsupported(f"it takes only vectors: {describe(error)}") from None
 
     features = {"layout", "schedule", "tensors", "shapes", "instances"}
     if hasattr(cls, "state_dict") and hasattr(cls, "load_state_dict"):

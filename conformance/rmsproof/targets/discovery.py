@@ -43,23 +43,38 @@ class Discovery(Generic[Way]):
     def way(self, job: Job) -> Way:
         if self.found is not None:
             return self.found
-        answering: list[Way] = []
-        raising: list[Way] = []
-        for way in self.ways():
-            outcome = self._outcome(way, job)
-            # Damage to a buffer settles it too: another kind of array might only hide the damage.
-            if outcome in ("moved", "gradient-overwritten", "buffer-overrun"):
-                self.found = way
-                return way
-            (raising if outcome == "exception" else answering).append(way)
-        return (answering or raising)[0]  # not kept: another format may fare better
+        errors: list[tuple[Way, TargetFailure]] = []
+        # A target that turns this format down may still show in another how it is to be called.
+        for dtype in dict.fromkeys((job.dtype, *(fmt.name for fmt in FORMATS.values()))):
+            answering: list[Way] = []
+            for way in self.ways():
+                try:
+                    if self._moves(way, job.algorithm, dtype):
+                        self.found = way
+                        return way
+                    answering.append(way)
+                except Unsupported as reason:
+                    errors.append((way, TargetFailure("exception", str(reason))))
+                except TargetFailure as failure:
+                    # Damage settles it too: another kind of array might only hide the damage.
+                    if failure.cause in ("gradient-overwritten", "buffer-overrun"):
+                        self.found = way
+                        return way
+                    if failure.cause == "exception":
+                        errors.append((way, failure))
+                    else:
+                        answering.append(way)
+            if answering:
+                return answering[0]  # not kept: another format may fare better
+        self.found = max(errors, key=lambda pair: _telling(pair[1]))[0]
+        return self.found
 
-    def _outcome(self, way: Way, job: Job) -> str:
-        try:
-            with contained():
-                traces = self.run(way, easy_job(job.algorithm, job.dtype, *self.lengths(way)))
-        except Unsupported:
-            return "exception"
-        except TargetFailure as failure:
-            return failure.cause
-        return "moved" if all((trace.x[-1] != trace.x[0]).any() for trace in traces) else "still"
+    def _moves(self, way: Way, algorithm: Algorithm, dtype: FormatName) -> bool:
+        with contained():
+            traces = self.run(way, easy_job(algorithm, dtype, *self.lengths(way)))
+        return all((trace.x[-1] != trace.x[0]).any() for trace in traces)
+
+
+def _telling(failure: TargetFailure) -> tuple[bool, bool]:
+    """Most errors may come from a wrong guess at the way. A wrong name or a refusal seldom does."""
+    return failure.message.startswith("NameError"), failure.intent == "deliberate"

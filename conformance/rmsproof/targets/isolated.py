@@ -19,6 +19,7 @@ from rmsproof_spec import DomainError
 from rmsproof_spec.formats import FORMATS, Array
 
 from ..errors import UsageError
+from ..model.intent import Intent
 from ..model.job import Description, Job, Target, TargetFailure, Trace, Unsupported
 from ..model.options import Options
 from . import open_target
@@ -48,7 +49,7 @@ class Packed(Struct, array_like=True):
 class Outcome(Struct, omit_defaults=True):
     traces: list[tuple[Packed, Packed | None]] = []
     unsupported: str | None = None
-    failure: tuple[str, str] | None = None
+    failure: tuple[str, str, Intent] | None = None
 
 
 class Isolated(Supervised):
@@ -136,7 +137,7 @@ def _outcome(target: Target, job: Job) -> Outcome:
     except Unsupported as reason:
         return Outcome(unsupported=str(reason))
     except TargetFailure as failure:
-        return Outcome(failure=(failure.cause, failure.message))
+        return Outcome(failure=(failure.cause, failure.message, failure.intent))
     return Outcome(
         [
             (Packed.of(t.x), None if t.accumulator is None else Packed.of(t.accumulator))

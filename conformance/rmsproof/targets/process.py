@@ -66,6 +66,7 @@ class Executable(Supervised):
             features=frozenset({"layout", *features}),  # every process takes any length
             paths=tuple(dict.fromkeys(can.paths)),
             binding=f"JSON lines, protocol {protocol.VERSION}",
+            declared=True,
         )
 
 

@@ -34,7 +34,7 @@ class Results(Target):
             raise UsageError("--results cannot take --set, --map, --arrays, --device or --replay")
         file = read_json(path, ResultsFile)
         try:
-            dtypes, ids = _exported(file.inputs, options.vectors)
+            dtypes, ids, newer = _exported(file, options.vectors)
             self._answers = _by_id(file.answers, ids)
         except ValueError as error:
             raise UsageError(f"{path}: {error}") from None
@@ -43,6 +43,8 @@ class Results(Target):
                 dtypes=tuple(own),
                 declined=tuple(fmt.name for fmt in FORMATS.values() if fmt.name not in own),
                 features=frozenset({"schedule", "accumulator"}),
+                declared=True,
+                unasked=frozenset(newer),
             )
             for algorithm, own in dtypes.items()
         }
@@ -55,25 +57,31 @@ class Results(Target):
 
 
 def _exported(
-    digests: dict[str, str], folder: Path | None
-) -> tuple[dict[Algorithm, list[FormatName]], set[str]]:
-    """The formats and the ids that were asked, once they are found to be today's."""
+    results: ResultsFile, folder: Path | None
+) -> tuple[dict[Algorithm, list[FormatName]], set[str], set[str]]:
+    """The formats and the ids that were asked, and the ids that their sets have gained since."""
+    digests, answered = results.inputs, {answer.id.strip().lower() for answer in results.answers}
     if not digests:
         raise ValueError("inputs: is empty; copy it from the export")
     dtypes: dict[Algorithm, list[FormatName]] = {}
     ids: set[str] = set()
+    newer: set[str] = set()
     for name, theirs in {named(k, SETS, "set of inputs"): v for k, v in digests.items()}.items():
         algorithm, dtype = SETS[name]
         file = store.load(algorithm, dtype, folder)
-        asked = requests(file) if file else []
-        if theirs.strip().lower() != digest(asked):
+        current = requests(file) if file else []
+        # If the set has grown, the digest shows that the answers cover all that it had then.
+        earlier = [request for request in current if request.id.lower() in answered]
+        asked = next((r for r in (current, earlier) if digest(r) == theirs.strip().lower()), None)
+        if not asked:
             raise ValueError(
-                f"these answer other inputs for {name} ({theirs!r:.40}, not {digest(asked)!r}):"
+                f"these answer other inputs for {name} ({theirs!r:.40}, not {digest(current)!r}):"
                 " export them again, or name the set that they came from with --vectors"
             )
         dtypes.setdefault(algorithm, []).append(dtype)
         ids |= {request.id for request in asked}
-    return dtypes, ids
+        newer |= {request.id for request in current} - ids
+    return dtypes, ids, newer
 
 
 def _by_id(answers: list[protocol.Answer], ids: set[str]) -> dict[str, protocol.Answer]:

@@ -1,11 +1,9 @@
 """Filling cases with the exact reference's values and the mpmath band."""
 
-import hashlib
 import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from msgspec import json
 from msgspec.structs import asdict, replace
 
 from rmsproof_spec import trajectory
@@ -21,7 +19,7 @@ from ..errors import UsageError
 from ..model.case import Case
 from ..model.stored import Expected, Inputs, Vector, VectorFile
 from .simulation import simulate
-from .store import stored_band
+from .store import edition, stored_band
 
 DIGITS = 30
 LISTED_IN_FULL = 64  # rounds; a longer run lists its first few, its last, and every STRIDE-th
@@ -38,7 +36,7 @@ def vector_file(
     vectors = [fill(inputs, dialect) for inputs in cases]
     return VectorFile(
         version=1,
-        edition=hashlib.sha256(json.encode(vectors)).hexdigest()[:12],
+        edition=edition(vectors),
         dialect=dialect.name,
         algorithm=algorithm,
         dtype=dtype,

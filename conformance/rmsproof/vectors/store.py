@@ -1,8 +1,11 @@
 """Finding and reading a set of vectors, and the band that one stores."""
 
+import hashlib
 from pathlib import Path
 
 import numpy as np
+from msgspec import json
+from msgspec.structs import replace
 
 from rmsproof_spec import DomainError
 from rmsproof_spec.band.bounds import Band, Run, band
@@ -34,7 +37,13 @@ def load(algorithm: Algorithm, dtype: FormatName, folder: Path | None = None) ->
     for vector in file.vectors:
         if not vector.id.startswith(f"{algorithm}/{dtype}/"):
             raise UsageError(f"{path}: case {vector.id!r} belongs in another file")
+    if (actual := edition(file.vectors)) != file.edition:
+        return replace(file, edition=f"{actual}, edited")
     return file
+
+
+def edition(vectors: list[Vector]) -> str:
+    return hashlib.sha256(json.encode(vectors)).hexdigest()[:12]
 
 
 def load_cases(path: Path) -> list[Inputs]:

@@ -14,6 +14,7 @@ from ...model.job import Unsupported
 from ...model.options import Options
 from ..arrays import Arrays
 from ..binding import Binding
+from ..calls import describe
 from ..driver import Gradients, OnArrays, Route, stateful
 
 OPTIMIZERS = {"rmsprop": optax.rmsprop, "adagrad": optax.adagrad}
@@ -64,11 +65,15 @@ class Optax(OnArrays):
         table = jax.numpy.asarray(rates)
         scheduled = self.keywords() | {lr: lambda count: _entry(table, count)}
         try:
-            trial = self.binding.call(scheduled)
-            _apply(trial, self.params, self.params, self._init(trial))
-        except (TypeError, ValueError, AssertionError):
-            raise Unsupported(f"{lr} cannot be a schedule") from None
+            self._try(scheduled)
+        except (TypeError, ValueError, AssertionError) as error:
+            self._try(self.keywords())  # if this raises too, the schedule is not to blame
+            raise Unsupported(f"{lr} cannot be a schedule: {describe(error)}") from None
         return self.binding.call(scheduled)
+
+    def _try(self, keywords: dict[str, Any]) -> None:
+        trial = self.binding.call(keywords)
+        _apply(trial, self.params, self.params, self._init(trial))
 
     def step(self, t: int, grads: Gradients) -> None:
         data = (self.params, self._tree(grads), self.state)
