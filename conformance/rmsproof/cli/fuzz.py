@@ -62,7 +62,8 @@ def fuzz(
     lines = [
         f"{word}  {campaign.examples:,} examples and {campaign.judged:,} steps judged, seed {seed}"
     ]
-    lines += (f"not checked: {terminal.printable(reason)}" for reason in campaign.unchecked)
+    omitted = (*campaign.unchecked, *campaign.skipped)
+    lines += (terminal.wrapped(why, terminal.columns(), "not checked: ") for why in omitted)
     files = {}
     if failure := campaign.failure:
         save = save or Path(f"fuzz-{failure.inputs.id.rpartition('/')[2]}.json")

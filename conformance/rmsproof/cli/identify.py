@@ -82,3 +82,5 @@ def _text(identity: "Identity") -> Iterator[str]:
         for i, line in enumerate(lines):
             yield f"  {'' if i else label:<13} {line}"
     yield from diagnosis(identity.findings, terminal.columns())
+    for why in identity.skipped:
+        yield terminal.wrapped(why, terminal.columns(), "  not checked: ")

@@ -1,15 +1,16 @@
 """What a check left out, and why, in words."""
 
 from collections.abc import Iterator, Sequence
+from textwrap import shorten
 
 from rmsproof_spec.rules import OPTIONS
 
-from ..model.job import Description
+from ..model.job import FEATURES, Description
 from ..model.options import Options
 from ..model.report import Result
 from ..render.summary import counted, grouped, some
 from ..vectors.store import load_cases
-from .running import NOT_OFFERED
+from .running import NOT_OFFERED, not_offered
 from .selection import selects
 
 
@@ -60,10 +61,10 @@ def skipped(description: Description, results: Sequence[Result], options: Option
     if others := some(name for name in _replayed(options) if not _chosen(name, options)):
         yield f"replayed cases outside the selection: {others}"
     yield from refusals(results)
-    lacking = [r.family for r in results if r.message.startswith(NOT_OFFERED)]
-    if lacking:
-        yield f"{NOT_OFFERED} {', '.join(dict.fromkeys(lacking))}"
     for algorithm in dict.fromkeys(result.algorithm for result in results):
+        said = {result.message for result in results if result.algorithm == algorithm}
+        if lacking := [f for f in (*OPTIONS[algorithm], *FEATURES) if not_offered(f) in said]:
+            yield f"the target's {algorithm} does not offer: {', '.join(lacking)}"
         convention = options.dialect.convention(algorithm)
         varied = description.offers[algorithm].features - {"start"}
         undefined = [
@@ -85,4 +86,4 @@ def refusals(results: Sequence[Result]) -> Iterator[str]:
             some(r.path for r in own),
             some((r.family for r in own), 2),
         )
-        yield f"{counted(len(own), 'case')} ({'; '.join(filter(None, where))}): {message}"
+        yield f"{counted(len(own), 'case')} ({'; '.join(filter(None, where))}): {shorten(message, 180)}"

@@ -34,8 +34,7 @@ class Runner:
 
     def attempt(self, trial: Trial) -> Outcome:
         if missing := sorted(trial.needs - self.offer.features):
-            lacking = FEATURES.get(missing[0], missing[0])
-            return Outcome(trial, self.path, unsupported=f"{NOT_OFFERED} {lacking}")
+            return Outcome(trial, self.path, unsupported=not_offered(missing[0]))
         if trial.case.id in self.offer.unasked:
             return Outcome(trial, self.path, unsupported="newer than the exported inputs")
         if refusal := self._refusals.get(frozenset()):
@@ -128,6 +127,10 @@ class Runner:
             except (TargetFailure, Unsupported):
                 continue
             yield f"{name}={value}"
+
+
+def not_offered(feature: str) -> str:
+    return f"{NOT_OFFERED} {FEATURES.get(feature, feature)}"
 
 
 def _reason(refusal: TargetFailure) -> str:

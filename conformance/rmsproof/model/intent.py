@@ -24,7 +24,7 @@ _ACCIDENT = re.compile(
     r"|NullPointer|NoneType|is not (defined|a function)|Cannot read propert|out of (bounds|range)"
     r"|object (is not|has no|does not support)|item assignment|unsupported operand"
     r"|not supported between|(positional|keyword|keyword-only) argument|combination of arguments"
-    r"|values to unpack|broadcast|must match the size|single memory location"
+    r"|\(\) takes |values to unpack|broadcast|must match the size|single memory location"
 )
 _REFUSAL = re.compile(r"\b(un)?support|\b(un|not ?(yet )?)implemented|\b(un|not )available", re.I)
 # These also raise when they are merely misused, so only their words can show a refusal.

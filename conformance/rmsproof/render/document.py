@@ -12,6 +12,8 @@ from msgspec.structs import asdict, fields
 from ..io.files import SCHEMA_DRAFT, STANDARD_OUTPUT, json_bytes, write_json
 from ..model.report import Report
 
+_LATER = ("skipped", "blown_up", "conventions", "default_moves")  # not in every version 1 report
+
 
 class Header(Struct, kw_only=True):
     """What a saved report holds before the fields of `Report`."""
@@ -53,7 +55,9 @@ def render(report: Report) -> bytes:
 
 def schema() -> dict[str, Any]:
     flat = [(field.name, field.type) for field in (*fields(Header), *fields(Report))]
-    text = json.dumps(msgspec.json.schema(msgspec.defstruct("Report", flat)))
+    described = msgspec.json.schema(msgspec.defstruct("Report", flat))
+    described["$defs"]["Report"]["required"] = [name for name, _ in flat if name not in _LATER]
+    text = json.dumps(described)
     nullable = text.replace('"type": "number"', '"type": ["number", "null"]')  # null: not finite
     return {"$schema": SCHEMA_DRAFT, **json.loads(nullable)}
 
