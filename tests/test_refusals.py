@@ -46,7 +46,8 @@ SLIPS += ["np.ones(2) + np.ones(3)"]
 @pytest.mark.parametrize("slip", SLIPS)
 @pytest.mark.parametrize("where", ["True", "weight_decay", "x.dtype == np.float32"])
 def test_an_accident_fails_in_an_algorithm_an_option_or_a_format(slip, where):
-    report = rmsproof.check(module(f"if {where}: {slip}"), cases=["mixed", "weight-decay"])
+    target = module(f"if {where}: {slip}")
+    report = rmsproof.check(target, cases=["mixed", "weight-decay"], arrays="numpy")
     assert (report.exit_status, ids(report)) == (1, ["exception"])
 
 

@@ -90,7 +90,7 @@ class Runner:
         try:
             self._run(self.trivial(needs))
         except TargetFailure as failure:
-            return failure
+            return failure if failure.cause == "exception" else None
         return None
 
     def trivial(self, needs: frozenset[str] = frozenset()) -> Trial:

@@ -1,5 +1,6 @@
 """Finding out how a target wants to be called, where its signature does not say."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
@@ -43,7 +44,7 @@ class Discovery(Generic[Way]):
     def way(self, job: Job) -> Way:
         if self.found is not None:
             return self.found
-        errors: list[tuple[Way, TargetFailure]] = []
+        errors: dict[FormatName, list[tuple[Way, TargetFailure]]] = defaultdict(list)
         # A target that turns this format down may still show in another how it is to be called.
         for dtype in dict.fromkeys((job.dtype, *(fmt.name for fmt in FORMATS.values()))):
             answering: list[Way] = []
@@ -54,19 +55,20 @@ class Discovery(Generic[Way]):
                         return way
                     answering.append(way)
                 except Unsupported as reason:
-                    errors.append((way, TargetFailure("exception", str(reason))))
+                    errors[dtype].append((way, TargetFailure("exception", str(reason))))
                 except TargetFailure as failure:
                     # Damage settles it too: another kind of array might only hide the damage.
                     if failure.cause in ("gradient-overwritten", "buffer-overrun"):
                         self.found = way
                         return way
                     if failure.cause == "exception":
-                        errors.append((way, failure))
+                        errors[dtype].append((way, failure))
                     else:
                         answering.append(way)
             if answering:
                 return answering[0]  # not kept: another format may fare better
-        self.found = max(errors, key=lambda pair: _telling(pair[1]))[0]
+        # It raises whatever is tried. Every kind of array has float32, so those errors say the most.
+        self.found = max(errors["float32"], key=lambda pair: _telling(pair[1]))[0]
         return self.found
 
     def _moves(self, way: Way, algorithm: Algorithm, dtype: FormatName) -> bool:
