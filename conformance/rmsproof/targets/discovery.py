@@ -77,6 +77,6 @@ class Discovery(Generic[Way]):
         return all((trace.x[-1] != trace.x[0]).any() for trace in traces)
 
 
-def _telling(failure: TargetFailure) -> tuple[bool, bool]:
-    """Most errors may come from a wrong guess at the way. A wrong name or a refusal seldom does."""
-    return failure.message.startswith("NameError"), failure.intent == "deliberate"
+def _telling(failure: TargetFailure) -> bool:
+    """Any other error may come from a wrong guess at the way."""
+    return failure.message.startswith(("NameError", "UnboundLocalError", "NotImplementedError"))
