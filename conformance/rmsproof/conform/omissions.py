@@ -3,7 +3,10 @@
 from collections.abc import Iterator, Sequence
 from textwrap import shorten
 
-from rmsproof_spec.rules import OPTIONS
+from msgspec.structs import replace
+
+from rmsproof_spec.dialects import REFERENCE
+from rmsproof_spec.rules import ALGORITHMS, OPTIONS
 
 from ..model.job import FEATURES, Description
 from ..model.options import Options
@@ -11,7 +14,7 @@ from ..model.report import Result
 from ..render.summary import counted, grouped, some
 from ..vectors.store import load_cases
 from .running import NOT_OFFERED, not_offered
-from .selection import selects
+from .selection import selects, trials_for
 
 
 def why_nothing(results: Sequence[Result]) -> str:
@@ -26,8 +29,8 @@ def why_nothing(results: Sequence[Result]) -> str:
 
 def unmet_requests(results: Sequence[Result], options: Options) -> Iterator[str]:
     """Each --case that names nothing, and each replayed case that did not run."""
-    for pattern in options.cases:
-        if not any(selects((pattern,), result.case) for result in results):
+    for pattern in _unmatched(results, options):
+        if not _names_a_case(pattern, results, options):
             yield f"no case matches {pattern!r}"
     by_case = grouped(results, lambda result: result.case)
     for name in _replayed(options):
@@ -35,6 +38,20 @@ def unmet_requests(results: Sequence[Result], options: Options) -> Iterator[str]
         if _chosen(name, options) and all(result.status == "unsupported" for result in own):
             why = own[0].message if own else "the target or the dialect lacks its rule or options"
             yield f"{name}: {why}"
+
+
+def _unmatched(results: Sequence[Result], options: Options) -> list[str]:
+    return [p for p in options.cases if not any(selects((p,), r.case) for r in results)]
+
+
+def _names_a_case(pattern: str, results: Sequence[Result], options: Options) -> bool:
+    """Of any algorithm: one selection may serve several, and `rho` is no misspelling for AdaGrad."""
+    anywhere = replace(options, cases=(pattern,), dialect=REFERENCE)
+    return any(
+        trials_for(algorithm, dtype, frozenset({*FEATURES, *OPTIONS[algorithm]}), anywhere)[0]
+        for algorithm in ALGORITHMS
+        for dtype in {result.dtype for result in results}
+    )
 
 
 def _replayed(options: Options) -> list[str]:
@@ -58,6 +75,9 @@ def outside_the_dialect(description: Description, options: Options) -> dict[str,
 def skipped(description: Description, results: Sequence[Result], options: Options) -> Iterator[str]:
     """All that a pass does not vouch for, though it does not stand in the way of one."""
     yield from outside_the_dialect(description, options).values()
+    for pattern in _unmatched(results, options):
+        if _names_a_case(pattern, results, options):
+            yield f"{pattern!r} has no case for this algorithm, target and dialect"
     if others := some(name for name in _replayed(options) if not _chosen(name, options)):
         yield f"replayed cases outside the selection: {others}"
     yield from refusals(results)
