@@ -14,6 +14,7 @@ import typer
 
 from ..errors import UsageError
 from . import shared
+from .outputs import guard
 
 if TYPE_CHECKING:
     from rmsproof_spec.proofs.book import Book
@@ -51,6 +52,7 @@ def prove(
         if json != STANDARD_OUTPUT:
             typer.echo("\n".join(lines))
 
+    guard({"json": json})
     twice = z3 is not False and find_spec("z3") is not None
     if z3 and not twice:
         raise UsageError(f"--z3 needs z3: {INSTALL_Z3}")
