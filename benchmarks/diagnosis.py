@@ -13,7 +13,10 @@ from planted import planted, random_faults
 
 import rmsproof
 from rmsproof.diagnosis import Diagnosis  # noqa: F401 (loaded before the clock starts)
-from rmsproof_spec.deviations import CATALOGUE
+from rmsproof_spec.deviations import catalogue
+from rmsproof_spec.rules import RULES
+
+CATALOGUE = {name: d for rule in RULES.values() for name, d in catalogue(rule).items()}
 
 
 def named_exactly(faults, findings):

@@ -16,7 +16,7 @@ from rmsproof import strategies
 from rmsproof.model.observation import Observation
 from rmsproof_spec.deviations import Formula
 from rmsproof_spec.formats import FORMATS
-from rmsproof_spec.rules import ALGORITHMS
+from rmsproof_spec.rules import RULES
 
 CHUNK = 1250  # examples to a seed
 
@@ -37,10 +37,8 @@ def search(task):
         style = EVERY_STYLE[rng.integers(len(EVERY_STYLE))]
         x, grads = (v.astype(case.format.dtype) for v in (case.x, case.grads))
         with np.errstate(all="ignore"):
-            rows = faithful(algorithm, **style)(
-                x, grads, lr=case.lr.tolist(), **case.settings.given()
-            )
-        verdict = Observation(case, rows.astype(float)).held_to(Formula(algorithm))
+            rows = faithful(algorithm, **style)(x, grads, lr=case.lr.tolist(), **case.settings)
+        verdict = Observation(case, rows.astype(float)).held_to(Formula(case.rule))
         tally.update(
             examples=1, judged=int(verdict.steps.judged.sum()), alarms=int(verdict.wrong.any())
         )
@@ -52,9 +50,9 @@ def search(task):
 
 
 def main(examples=100_000):
-    seeds = range(-(-examples // (CHUNK * len(ALGORITHMS) * len(FORMATS))))
+    seeds = range(-(-examples // (CHUNK * len(RULES) * len(FORMATS))))
     with ProcessPoolExecutor() as pool:
-        tally = sum(pool.map(search, product(ALGORITHMS, FORMATS, seeds)), Counter())
+        tally = sum(pool.map(search, product(RULES, FORMATS, seeds)), Counter())
     print("| examples | steps judged | false alarms |\n| --- | --- | --- |")
     print(f"| {tally['examples']:,} | {tally['judged']:,} | {tally['alarms']} |")
     return tally["alarms"] > 0

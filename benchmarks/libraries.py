@@ -22,7 +22,7 @@ from rmsproof.model.options import Options, load_dialect
 from rmsproof.render.formulas import lines
 from rmsproof.targets import open_target
 from rmsproof.targets.process import Executable
-from rmsproof_spec.rules import ALGORITHMS
+from rmsproof_spec.rules import RULES
 
 ROOT = Path(__file__).parent.parent
 LIBRARIES = (
@@ -124,7 +124,7 @@ def against_reference(library, algorithm, dtypes, folder):
     try:
         quick, preset = check(dtypes=dtypes, cases=TELLING)
     except UsageError:
-        if load_dialect(library).convention(algorithm).epsilon != "absent":
+        if load_dialect(library).conventions[algorithm].epsilon != "absent":
             raise
         return dict.fromkeys(dtypes, ("has no ε", "none"))
     hopeful = tuple(dtype for dtype in dtypes if not failed(quick, dtype))
@@ -142,7 +142,7 @@ def measure(library):
         if library == "tfjs":
             shutil.copytree(ROOT / "examples/exec/tfjs", folder)
             subprocess.run(["npm", "install", "--silent"], cwd=folder, check=True)
-        for algorithm in filter(dialect.convention, ALGORITHMS):
+        for algorithm in dialect.conventions:
             options = Options(algorithms=(algorithm,), dialect=dialect)
             with opened(library, algorithm, options, folder) as target:
                 began = time.process_time()
@@ -164,7 +164,7 @@ def measure(library):
 
 
 def declaration(dialect, algorithm, versions, paths):
-    convention = dialect.convention(algorithm)
+    convention = dialect.conventions[algorithm]
     defaults = asdict(convention.defaults) if convention.defaults else {}
     conventions = [
         convention.momentum and f"momentum with η {convention.momentum[3:]} the buffer",
@@ -175,7 +175,7 @@ def declaration(dialect, algorithm, versions, paths):
         dialect.name,
         ", ".join(f"{name} {version}" for name, version in versions.items()),
         algorithm,
-        "<br>".join(f"`{line}`" for line in lines(convention.formulas(algorithm)[0])),
+        "<br>".join(f"`{line}`" for line in lines(convention.formulas(RULES[algorithm])[0])),
         ", ".join(f"{SYMBOLS[name]} = {v:g}" for name, v in defaults.items() if v is not None),
         ", ".join(filter(None, conventions)),
         ", ".join(paths),

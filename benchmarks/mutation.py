@@ -13,6 +13,7 @@ from recipes import RECIPES
 from rmsproof.conform.checking import examine
 from rmsproof.model.options import Options
 from rmsproof.targets import open_target
+from rmsproof_spec.rules import RULES
 
 NOT_NEGATIVE = r"(1 - )?rho|eps|lr\[t\]|root( \+ eps)?|.*\*\* 2|(rho \* )?r\[start:stop\]"
 NO_LATER = r"(start|0)( [-/%] \d+)?( \+ (0|9[56]))?"  # than the block's end
@@ -37,7 +38,7 @@ def is_equivalent(line):
 def _passes(function, algorithm, options):
     """The verdict of `check`, without the time that a diagnosis takes."""
     with open_target(function, options) as target:
-        results = examine(target, algorithm, options).results
+        results = examine(target, RULES[algorithm], options).results
     statuses = {result.status for result in results if result.tier == "required"}
     return "pass" in statuses and "fail" not in statuses
 

@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from rmsproof.model.report import Comparison, Finding, Report, Result, Violation
+from rmsproof.model.report import Comparison, Finding, Result, Violation
+from rmsproof.render.text import CheckReport
 
 HOSTILE = '</td><script>document.title="x"</script> ]]> `a` | *b* [c](d) \x1b[2J\x00\nPASS \ud800'
 
@@ -35,7 +36,7 @@ def result(case, status="pass", **fields):
 def report(*results, **fields):
     usual = {"target": "my opt.py", "dialect": "reference", "strict": False, "vectors": "1"}
     command = ("rmsproof", "check", "my opt.py")
-    return Report(results=results, **usual | {"command": command} | fields)
+    return CheckReport(results=results, **usual | {"command": command} | fields)
 
 
 def finding(name, *cases, **fields):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from faithful import EVERY_STYLE, faithful
+from gmpy2 import mpq
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -8,11 +9,13 @@ from miniatures import with_options
 from rmsproof import strategies
 from rmsproof.model.observation import Observation
 from rmsproof_spec.band.bounds import Run, band, judge
+from rmsproof_spec.band.intervals import ArrayEnds, Interval
 from rmsproof_spec.band.precise import precise_band
 from rmsproof_spec.band.rounding import Model
-from rmsproof_spec.deviations import Change, Formula
+from rmsproof_spec.band.tiers import dependable_rounds
+from rmsproof_spec.deviations import Formula
 from rmsproof_spec.formats import FLOAT16, FLOAT32, FORMATS
-from rmsproof_spec.rules import ALGORITHMS, OPTIONS, RULES, Settings
+from rmsproof_spec.rules import RULES, Settings
 
 quickly = settings(
     max_examples=40, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
@@ -22,19 +25,19 @@ quickly = settings(
 def observed(function, case):
     x, grads = (v.astype(case.format.dtype) for v in (case.x, case.grads))
     with np.errstate(all="ignore"):
-        rows = function(x, grads, lr=case.lr.tolist(), **case.settings.given())
+        rows = function(x, grads, lr=case.lr.tolist(), **case.settings)
     return Observation(case, rows.astype(float))
 
 
 @pytest.mark.parametrize("dtype", FORMATS)
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", RULES)
 @quickly
 @given(data=st.data())
 def test_faithful_implementations_stay_in_the_band(algorithm, dtype, data):
     case = data.draw(strategies.cases(algorithm, dtype))
     for style in data.draw(st.lists(st.sampled_from(EVERY_STYLE), min_size=4, max_size=4)):
         assert (
-            not observed(faithful(algorithm, **style), case).held_to(Formula(algorithm)).wrong.any()
+            not observed(faithful(algorithm, **style), case).held_to(Formula(case.rule)).wrong.any()
         )
 
 
@@ -42,25 +45,46 @@ def test_faithful_implementations_stay_in_the_band(algorithm, dtype, data):
 @quickly
 @given(data=st.data(), lr_inside=st.booleans(), decoupled=st.booleans())
 def test_faithful_extensions_stay_in_the_band(dtype, data, lr_inside, decoupled):
-    case = data.draw(strategies.cases("rmsprop", dtype, ("schedule", *OPTIONS["rmsprop"])))
+    case = data.draw(strategies.cases("rmsprop", dtype, ("schedule", *RULES["rmsprop"].options)))
     names = ["lr-inside-momentum"] * lr_inside + ["decoupled-decay"] * decoupled
-    formula = Formula("rmsprop").changed(*map(Change, names))
+    formula = Formula(case.rule)
+    for name in names:
+        formula = formula.having(name)
     assert not observed(with_options(None, lr_inside, decoupled), case).held_to(formula).wrong.any()
 
 
 @pytest.mark.parametrize("dtype", FORMATS)
 @quickly
-@given(data=st.data(), algorithm=st.sampled_from(ALGORITHMS))
+@given(data=st.data(), algorithm=st.sampled_from(list(RULES)))
 def test_the_array_band_contains_the_mpmath_band_and_little_more(dtype, data, algorithm):
-    case = data.draw(strategies.cases(algorithm, dtype, ("schedule", *OPTIONS[algorithm])))
+    case = data.draw(strategies.cases(algorithm, dtype, ("schedule", *RULES[algorithm].options)))
     x = np.broadcast_to(case.x, case.grads.shape)
     coarse = band(RULES[algorithm], case.model, case.run(x))[:, 0]
     run = Run(case.settings, case.lr, x[:, 0], case.grads[:, 0])
     for t, fine in enumerate(precise_band(RULES[algorithm], case.model, run)):
-        assert coarse.step_lo[t] <= fine.step_lo <= fine.step_hi <= coarse.step_hi[t]
-        assert coarse.accumulator_lo[t] <= fine.accumulator_lo
-        assert fine.accumulator_hi <= coarse.accumulator_hi[t]
-        assert coarse.step_hi[t] - coarse.step_lo[t] <= 4 * (fine.step_hi - fine.step_lo)
+        lo, hi = fine.step
+        assert coarse.step_lo[t] <= lo <= hi <= coarse.step_hi[t]
+        assert coarse.step_hi[t] - coarse.step_lo[t] <= 4 * (hi - lo)
+        for name, (lo, hi) in fine.state.items():
+            assert coarse.state[name][0][t] <= lo <= hi <= coarse.state[name][1][t]
+
+
+@pytest.mark.parametrize("ends", [np.float64, np.longdouble])
+def test_ends_that_underflow_still_hold_the_exact_step(ends, monkeypatch):
+    monkeypatch.setattr("rmsproof_spec.band.bounds.working_dtype", lambda model: ends)
+    run = Run({"eps": 1e-200}, np.array([0.1]), np.zeros((1, 1)), np.array([[1e-170]]))
+    bounds = band(RULES["adagrad"], Model.native(FORMATS["float64"]), run)
+    assert bounds.step_lo.item() <= 0.1 <= bounds.step_hi.item()
+    assert dependable_rounds(RULES["adagrad"], Model.native(FORMATS["float64"]), run) == [0]
+
+
+@pytest.mark.parametrize("ends", [np.float64, np.longdouble])
+def test_a_power_is_enclosed(ends):
+    rho = np.random.default_rng(0).uniform(0, 1, 40) ** 0.01
+    for n in (1, 2, 3, 63, 1000, 5000):
+        power = Interval.point(ArrayEnds(ends), np.append(rho, 0.5)).power(n)
+        for v, lo, hi in zip([*rho, 0.5], power.lo, power.hi, strict=True):
+            assert mpq(*lo.as_integer_ratio()) <= mpq(v) ** n <= mpq(*hi.as_integer_ratio())
 
 
 def one_step(fmt, g, lr=1.0, x=0.0, **given):

@@ -6,6 +6,7 @@ import pytest
 from planted import FAULTS, planted
 
 import rmsproof
+from catalogued import DEVIATIONS
 from miniatures import (
     float32_settings,
     in_float32,
@@ -18,7 +19,6 @@ from miniatures import (
     with_options,
 )
 from rmsproof.diagnosis.rereadings import REREADINGS
-from rmsproof_spec.deviations import CATALOGUE
 
 
 def findings(target, algorithm="rmsprop", dtype="float32", **keywords):
@@ -33,7 +33,7 @@ def test_each_known_fault_is_failed_and_named(name):
     _, algorithms, draw = FAULTS[name]
     value = draw and draw(np.random.default_rng(0))
     found = findings(planted(algorithms[0], {name: value}), algorithms[0])
-    assert found == {CATALOGUE[name].finding: value and pytest.approx(value, rel=0.01)}
+    assert found == {DEVIATIONS[name].finding: value and pytest.approx(value, rel=0.01)}
 
 
 @pytest.mark.parametrize(
@@ -154,7 +154,7 @@ def test_the_formulas_and_the_matching_dialect_are_shown():
 
 def test_the_manual_lists_every_finding_id():
     page = (Path(__file__).parents[1] / "docs/diagnosis.md").read_text("utf-8")
-    ids = {d.finding for d in CATALOGUE.values()} | {r.id for r in REREADINGS}
+    ids = {d.finding for d in DEVIATIONS.values()} | {r.id for r in REREADINGS}
     assert {name for name in ids if f"`{name}`" not in page} == set()
 
 

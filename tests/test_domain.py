@@ -57,7 +57,7 @@ GOOD = {"algorithm": "rmsprop", "x": [1, 2], "grads": [[1, 2], [3, 4]], "lr": 1,
         ({"digits": 0}, "digits: must be a whole number"),
         ({"digits": 2.5}, "digits: must be a whole number"),
         ({"dialect": "nope"}, "dialect: expected one of"),
-        ({"dialect": "onnx"}, "algorithm: the dialect 'onnx' has no rmsprop"),
+        ({"dialect": "onnx"}, "the dialect 'onnx' has no rmsprop"),
     ],
 )
 @pytest.mark.parametrize("digits", [None, 5])

@@ -50,7 +50,7 @@ def test_every_feature_reaches_the_process_within_the_schema():
         x=np.array([[1.0, 3.0], [2.0, 4.0]]).T,
         grads=np.ones((3, 2, 2)),
         settings=Settings(eps=1.0, rho=0.0, momentum=0.0, centered=True),
-        accumulator=np.zeros((2, 2)),
+        state={"accumulator": np.zeros((2, 2))},
         absent=frozenset({2}),
         joins=1,
         instance=1,

@@ -9,11 +9,11 @@ from typing import Any, Literal
 import msgspec
 import pytest
 
+from catalogued import DEVIATIONS, RULE_OF
 from rmsproof.errors import UsageError
 from rmsproof.io.files import STANDARD_OUTPUT, read_json, write_atomically, write_json
 from rmsproof.model.dialect_files import dialect_bytes, read_dialect
-from rmsproof_spec.deviations import CATALOGUE, Change
-from rmsproof_spec.dialects import DIALECTS, Convention, Dialect
+from rmsproof_spec.dialects import DIALECTS, Convention, Declared, Dialect
 
 
 class Inner(msgspec.Struct):
@@ -155,10 +155,10 @@ def test_json_output_is_valid_whatever_it_holds(capsysbinary):
 
 
 def everything():
-    for deviation in CATALOGUE.values():
-        change = Change(deviation.name, deviation.constant and deviation.constant.example)
-        conventions = {a: Convention(deviations=(change,)) for a in deviation.algorithms}
-        yield Dialect(version=1, name='"ε"\n\\\x7f', **conventions)
+    for deviation in DEVIATIONS.values():
+        change = Declared(deviation.name, deviation.constant and deviation.constant.example)
+        conventions = {RULE_OF[deviation.name].name: Convention(deviations=(change,))}
+        yield Dialect('"ε"\n\\\x7f', conventions)
 
 
 @pytest.mark.parametrize("suffix", ["json", "toml"])
@@ -174,18 +174,18 @@ def test_a_typed_dialect(saved):
         '\ufeffversion = 1\r\nname = "mine"\r\n[RMSProp]\r\nEpsilon = "Inside"\r\nstart = "0.1"\r\n'
     )
     text += 'deviations = [{name = "EPS_Fixed", value = 1e-7}]\r\n'
-    expected = Convention(epsilon="inside", start=0.1, deviations=(Change("eps-fixed", 1e-7),))
-    assert read_dialect(saved(text, "d.TOML")).rmsprop == expected
+    expected = Convention(epsilon="inside", start=0.1, deviations=(Declared("eps-fixed", 1e-7),))
+    assert read_dialect(saved(text, "d.TOML")).conventions["rmsprop"] == expected
 
 
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("", "neither rmsprop nor adagrad"),
+        ("", "declares none of rmsprop, adagrad"),
         ("rmsprop.start = -1", "start: must not be negative"),
         ("rmsprop.start = nan", "start: expected a finite number"),
         ("rmsprop.defaults.rho = 1", "defaults.rho: must be"),
-        ("adagrad.centered = true", "neither rho nor centring"),
+        ("adagrad.centered = true", "adagrad: has no centring"),
         ('rmsprop.deviations = [{name = "eps-flor"}]', "did you mean 'eps-floor'"),
         ('rmsprop.deviations = [{name = "eps-fixed"}]', "needs a value"),
         ('rmsprop.deviations = [{name = "eps-fixed", value = -1}]', "must not be negative"),

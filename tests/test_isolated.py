@@ -67,7 +67,7 @@ def test_answers_are_those_of_the_same_target_in_this_process():
         for each in jobs:
             for got, wanted in zip(there.run(each), here.run(each), strict=True):
                 np.testing.assert_array_equal(got.x, wanted.x, strict=True)
-                np.testing.assert_array_equal(got.accumulator, wanted.accumulator, strict=True)
+                np.testing.assert_equal(got.state, wanted.state)
 
 
 def test_chatter_is_swallowed_and_input_is_empty(source, capfd):

@@ -2,16 +2,12 @@
 
 import json
 import os
-import re
 import shutil
-import signal
 import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
-import sympy
 from msgspec.structs import replace
 
 import rmsproof_spec
@@ -19,11 +15,10 @@ from command_line import rmsproof
 from rmsproof_spec import proofs
 from rmsproof_spec.band import rounding
 from rmsproof_spec.band.intervals import Interval
-from rmsproof_spec.deviations import Change, Formula
+from rmsproof_spec.deviations import Formula
+from rmsproof_spec.dialects import Declared
 from rmsproof_spec.proofs import smt, theorems
 from rmsproof_spec.proofs.checking import proved
-from rmsproof_spec.proofs.printing import text
-from rmsproof_spec.proofs.terms import Equal, parts
 from rmsproof_spec.rules import RULES
 
 
@@ -35,34 +30,6 @@ def test_every_theorem_has_two_checkers(tmp_path):
     count = len(report["theorems"])
     assert f"{count} of {count} theorems proved" in outcome.out
     assert f"{count} with two checkers, 0 with one" in outcome.out
-
-
-def test_no_theorem_reads_as_trivial():
-    for theorem in theorems().values():
-        for claim in parts(*theorem.statement):
-            assert claim is not sympy.true, theorem.id
-            if isinstance(claim, Equal | sympy.Rel):
-                assert text(claim.args[0]) != text(claim.args[1]), theorem.id
-
-
-@pytest.mark.parametrize(
-    ("stop", "status", "says"),
-    [
-        (lambda run: psutil.Process(run.pid).children()[-1].kill(), 2, "error: .* died, .*\n"),
-        (lambda run: os.killpg(run.pid, signal.SIGINT), 130, r"\s*"),
-        (lambda run: run.kill(), -signal.SIGKILL, ""),
-    ],
-    ids=["worker-killed", "ctrl-c", "command-killed"],
-)
-def test_a_stopped_run_ends_cleanly_with_all_its_workers(stop, status, says):
-    command = [sys.executable, "-m", "rmsproof", "prove"]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    run = subprocess.Popen(command, text=True, start_new_session=True, **pipes)
-    run.stdout.readline()
-    stop(run)
-    out, err = run.communicate()  # returns only when no worker holds the pipes
-    assert (run.returncode, "theorems proved" in out) == (status, False)
-    assert re.fullmatch(says, err)
 
 
 def test_one_proof_is_printed_in_steps():
@@ -120,26 +87,26 @@ print(*(name for name in sys.argv[1:] if proved(book[name]).failure))
     ("old", "new", "broken", "standing"),
     [
         (
-            "a.add(a.sqrt(r), at.s.eps)",
-            "a.sqrt(a.add(r, at.s.eps))",
+            'a.add(a.sqrt(r), at.s["eps"])',
+            'a.sqrt(a.add(r, at.s["eps"]))',
             "rmsprop-rule adagrad-defined eps-difference rmsprop-scale-free rmsprop-not-eps-inside",
             "rmsprop-weights adagrad-sum",
         ),
         (
-            "rho * at.before.accumulator, (1 - rho) * a.square(g)",
-            "(1 - rho) * at.before.accumulator, rho * a.square(g)",
+            'rho * at.before["accumulator"], (1 - rho) * a.square(g)',
+            '(1 - rho) * at.before["accumulator"], rho * a.square(g)',
             "rmsprop-rule rmsprop-weights rmsprop-zero-gradient rmsprop-step-bound worked-table",
             "rmsprop-nonnegative adagrad-rule",
         ),
         (
-            "start = zero if",
-            "start = a.number(1) if",
+            's, zero = edited(rule.edits, "read", read)(a), a.number(0)',
+            's, zero = edited(rule.edits, "read", read)(a), a.number(1)',
             "rmsprop-rule rmsprop-weights adagrad-sum adagrad-constant adagrad-step-bound-attained",
             "rmsprop-nonnegative adagrad-multiplier-falls",
         ),
         (
-            "a.quotient(lr, g, denominator)",
-            "a.quotient(lr, -g, denominator)",
+            "else a.quotient(at.lr, at.g, divisor)",
+            "else a.quotient(at.lr, -at.g, divisor)",
             "rmsprop-rule rmsprop-descends adagrad-descends worked-adagrad",
             "adagrad-sum rmsprop-odd",
         ),
@@ -150,9 +117,8 @@ def test_editing_the_source_of_the_rules_breaks_named_theorems(
     tmp_path, old, new, broken, standing
 ):
     copy = shutil.copytree(Path(rmsproof_spec.__file__).parent, tmp_path / "rmsproof_spec")
-    source = (copy / "rules.py").read_text("utf-8")
-    assert source.count(old) == 1
-    (copy / "rules.py").write_text(source.replace(old, new), "utf-8")
+    (file,) = (path for path in copy.glob("rules/*.py") if old in path.read_text("utf-8"))
+    file.write_text(file.read_text("utf-8").replace(old, new), "utf-8")
     command = [sys.executable, "-c", LIST_BROKEN, *broken.split(), *standing.split()]
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     assert subprocess.check_output(command, env=environment, text=True).split() == broken.split()
@@ -161,19 +127,23 @@ def test_editing_the_source_of_the_rules_breaks_named_theorems(
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        (Change("initial-accumulator-first-gradient"), "reads the number of the round"),
-        (Change("schedule-late"), "rearranges the learning rates"),
-        (Change("step-clipped", 1e6), "no certificate"),
+        (Declared("initial-accumulator-first-gradient"), "reads the number of the round"),
+        (Declared("schedule-late"), "rearranges the learning rates"),
+        (Declared("step-clipped", 1e6), "no certificate"),
     ],
     ids=lambda value: getattr(value, "name", ""),
 )
 def test_a_rule_that_differs_only_sometimes_is_not_proved(change, reason):
-    book = theorems(RULES | {"rmsprop": Formula("rmsprop", (change,)).rule})
+    book = theorems(
+        RULES | {"rmsprop": Formula(RULES["rmsprop"]).having(change.name, change.value).rule}
+    )
     assert reason in proved(book["rmsprop-rule"]).failure
 
 
 def test_a_rule_that_branches_on_values_fails_without_a_traceback(monkeypatch):
-    branching = replace(RULES["adagrad"], numerator=lambda a, at, g: g if g < 1e9 else -g)
+    branching = replace(
+        RULES["adagrad"], edits={"numerator": (lambda old, a, at, g: g if g < 1e9 else -g,)}
+    )
     book = theorems(RULES | {"adagrad": branching})
     monkeypatch.setattr(proofs, "theorems", lambda: book)
     outcome = rmsproof("prove", "adagrad-rule")

@@ -3,6 +3,7 @@
 import copy
 import json
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -17,19 +18,20 @@ from rmsproof.model.dialect_files import dialect_bytes, read_dialect
 from rmsproof.model.job import TargetFailure
 from rmsproof.model.options import Options
 from rmsproof.model.trial import Part, Trial
-from rmsproof.run.problem import read_problem
+from rmsproof.run.problem import read_problem, solve
 from rmsproof.targets.results import Results
 from rmsproof.vectors import store
 from rmsproof.vectors.export import digest, requests
 from rmsproof_spec import DomainError
 from rmsproof_spec.dialects import DIALECTS, REFERENCE
+from rmsproof_spec.rules import RMSPROP
 from sample_reports import FAILING
 
 FUZZ = settings(max_examples=100, derandomize=True, database=None, deadline=None)
 
 PROBLEM = {"algorithm": "rmsprop", "x": [0, 1], "grads": [[2, 0], [1, -3]], "lr": [0.1, 0.2]}
 PROBLEM |= {"rho": 0.9, "eps": 1e-8, "momentum": 0.5, "centered": True, "accumulator": [0, 1]}
-DIALECT = json.loads(msgspec.json.encode(DIALECTS["keras"]))
+DIALECT = json.loads(dialect_bytes(Path("d.json"), DIALECTS["keras"]))
 DIALECT["rmsprop"]["deviations"] = [{"name": "eps-fixed", "value": 1e-7}]
 
 GOLDEN = store.load("rmsprop", "float32")
@@ -46,7 +48,7 @@ RESULTS = {
 
 def use_vectors(path):
     path.replace(store.path_of(path.parent, "rmsprop", "float32"))
-    return trials_for("rmsprop", "float32", frozenset(), Options(vectors=path.parent))
+    return trials_for(RMSPROP, "float32", frozenset(), Options(vectors=path.parent))
 
 
 def use_results(path):
@@ -60,7 +62,7 @@ READERS = {
     "vectors": (VECTORS, use_vectors),
     "cases": ({"version": 1, "cases": [CASE]}, store.load_cases),
     "results": (RESULTS, use_results),
-    "problem": (PROBLEM, lambda path: read_problem(path).solve(REFERENCE, 5, False)),
+    "problem": (PROBLEM, lambda path: solve(read_problem(path), REFERENCE, 5, False)),
     "dialect": (DIALECT, lambda path: dialect_bytes(path, read_dialect(path))),
     "baseline": (
         json.loads(msgspec.json.encode(baseline_of(FAILING))),

@@ -3,7 +3,7 @@ import tracemalloc
 from collections import deque
 from decimal import Context, Decimal
 from fractions import Fraction
-from itertools import count, cycle, islice, repeat
+from itertools import count, cycle, islice, product, repeat
 
 import flint
 import gmpy2
@@ -13,11 +13,11 @@ import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from catalogued import each_deviation, formula_and_settings
 from rmsproof_spec import DomainError, iterates, trajectory
-from rmsproof_spec.arithmetic import Floating
-from rmsproof_spec.deviations import CATALOGUE, Change, Formula
-from rmsproof_spec.reference.enclosure import Enclosure, Unbounded
-from rmsproof_spec.rules import Round, Settings, advance, begin
+from rmsproof_spec.reference.enclosure import Enclosing, Unbounded
+from rmsproof_spec.reference.exact import Exact, bounds
+from rmsproof_spec.reference.runs import Coordinate, Origin
 
 PLAIN = {"lr": "0.1", "rho": "0.9", "eps": "1e-8"}
 CANCELLING = {"rho": 0.5, "eps": 0, "accumulator": [7], "lr": [4, 9], "analytic": True}
@@ -131,28 +131,55 @@ def test_weight_decay_outruns_the_first_precision_and_gets_more():
         last(iterates("rmsprop", [1], ([g] for g in grads), digits=12, **keywords))
 
 
-@pytest.mark.parametrize("name", CATALOGUE)
-def test_the_traced_enclosure_holds_every_deviation(name):
-    deviation = CATALOGUE[name]
-    constant = deviation.constant.example if deviation.constant else None
-    formula = Formula(deviation.algorithms[0]).changed(Change(name, constant))
-    option = {"centered": True, "maximize": True}.get(deviation.option, 0.25)
-    chosen = {"eps": 2.0**-10, "rho": 0.75} | (
-        {deviation.option: option} if deviation.option else {}
-    )
-    enclosure, a = Enclosure(formula, Settings(**chosen), 200), Floating()
-    ends, x = enclosure.start(Fraction(1), None), 1.0
-    s, state = begin(formula.rule, a, Settings(**chosen))
-    for t, g in enumerate([3.0, -0.5, 2.0]):
-        step, state = advance(formula.rule, a, Round(s, state, 0.125, x, a.number(g)))
-        ends, x = enclosure.advance(ends, enclosure.enclose(0.125), t, g), x - step
-        assert ends[0] <= ends[1] and float(ends[0]) == pytest.approx(x, rel=1e-11)
+def holds(enclosure, lo, hi):
+    return gmpy2.mpq(enclosure.lo) <= lo <= hi <= gmpy2.mpq(enclosure.hi)
+
+
+@each_deviation
+def test_an_enclosure_contains_the_exact_value_and_little_more(name):
+    formula, chosen = formula_and_settings(name)
+    origin = Origin(formula.rule, chosen, Fraction(1, 3), {})
+    coarse, exact = Coordinate(Enclosing(60), origin), Coordinate(Exact(), origin)
+    for g in (3.0, Fraction(-1, 7)):
+        for run in (coarse, exact):
+            run.advance(run.a.setting(Fraction(1, 10)), g)
+        for quantity, enclosure in coarse.values.items():
+            assert holds(enclosure, *bounds(exact.values[quantity], 400)), quantity
+            assert enclosure.hi - enclosure.lo < 1e-12 * (1 + abs(enclosure.hi))
+
+
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(st.lists(fractions(-2, 2), min_size=6, max_size=6))
+def test_each_operation_encloses_its_results_at_every_corner(ends):
+    a, pairs = Enclosing(53), [sorted(ends[k : k + 2]) for k in (0, 2, 4)]
+    pairs[2] = sorted(abs(v) + Fraction(1, 3) for v in pairs[2])
+    p, q, d = (a.between(*pair) for pair in pairs)
+    for u, v, w in product(*pairs):
+        for enclosure, exact in (
+            *((p + q, u + v), (p - q, u - v), (1 - p, 1 - u), (-p, -u), (p * q, u * v)),
+            *((a.square(p), u * u), (a.quotient(p, q, d), u * v / w), (a.power(d, 3), w**3)),
+            (a.square(a.sqrt(d)), w),
+        ):
+            assert holds(enclosure, exact, exact)
 
 
 def test_an_enclosure_refuses_a_divisor_that_may_be_zero():
-    enclosure = Enclosure(Formula("adagrad"), Settings(eps=0.0), 64)
+    a = Enclosing(64)
     with pytest.raises(Unbounded):
-        enclosure.advance(enclosure.start(Fraction(1), None), enclosure.enclose(1.0), 0, 0.0)
+        a.quotient(a.number(1), a.number(1), a.between(Fraction(0), Fraction(1)))
+
+
+@pytest.mark.parametrize("rho", ["0.9", "0.5"])  # with the second, round 9's accumulator is a tie
+def test_a_centred_variance_that_shrinks_for_ever_gets_more_bits(rho):
+    keywords = PLAIN | {"centered": True, "digits": 10, "rho": rho}
+    rows = trajectory("rmsprop", [0], [["0.3"]] * 2000, ("accumulator", "step"), **keywords)
+    assert str(last(rows)["step"][0]) == "3000000.000"  # η·g/ε
+
+
+def test_exact_values_that_grow_too_large_are_refused_with_a_way_out():
+    rows = iterates("rmsprop", [1], [["0.3"], [-2]] * 5, weight_decay="0.1", **PLAIN)
+    with pytest.raises(DomainError, match=r"coordinate 1, round 5: .* ask for digits"):
+        list(rows)
 
 
 @pytest.mark.parametrize("stream", [list, iter])

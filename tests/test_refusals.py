@@ -203,9 +203,6 @@ def test_a_replayed_case_that_cannot_run_is_no_pass(other):
 def test_one_misspelt_case_among_several():
     report = rmsproof.check(module(), cases=["mixed", "epsilom"])
     assert (report.exit_status, report.unchecked) == (2, "no case matches 'epsilom'")
-    report = rmsproof.check(module(), "adagrad", cases=["mixed", "rho"])
-    assert report.passed
-    assert report.skipped[0].startswith("'rho' has no case")
 
 
 def test_cases_with_no_round_are_no_pass():

@@ -111,3 +111,12 @@ def test_a_figure_that_cannot_be_drawn_is_not_written(run, tmp_path, monkeypatch
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert 'pip install ".[plot]"' in run("--plot", tmp_path / "a.svg").err
     assert not list(tmp_path.glob("a.*"))
+
+
+def test_too_many_exact_rounds_are_refused_with_a_way_out(tmp_path):
+    problem = {"algorithm": "adagrad", "x": [0], "grads": [[1]] * 251, "lr": 1, "eps": 1}
+    (path := tmp_path / "long.json").write_text(json.dumps(problem))
+    outcome = rmsproof("run", path)
+    assert (outcome.status, outcome.out) == (2, "")
+    assert "at most 250 rounds; add --digits" in outcome.err
+    assert rmsproof("run", path, "--digits", 5).status == 0

@@ -60,7 +60,7 @@ def kernel(x, g, state, lr, rho, eps):
 def test_the_built_in_gives_the_worked_example():
     assert steps(run("numpy", job())) == [0.3162277660, 0.2294157339]
     assert steps(run("numpy", job("adagrad"))) == [0.1, 0.0707106781]
-    assert run("numpy", job("adagrad")).accumulator[:, 0].tolist() == [4, 8]
+    assert run("numpy", job("adagrad")).state["accumulator"][:, 0].tolist() == [4, 8]
     assert run("numpy", job(rounds=0)).x.shape == (1, 3)
 
 
@@ -161,7 +161,7 @@ def test_a_dialect_without_eps_binds_none_and_sets_a_kernels_start():
         return x - lr * g / np.sqrt(state + g * g), state + g * g
 
     trace = run(adagrad, job("adagrad"), dialect=load_dialect("tf1"))
-    assert trace.accumulator[:, 0].tolist() == [4.1, 8.1]
+    assert trace.state["accumulator"][:, 0].tolist() == [4.1, 8.1]
     with pytest.raises(UsageError, match="nothing takes eps"):
         binding(adagrad)
 
@@ -203,7 +203,9 @@ def test_a_wider_state_is_passed_back_unrounded():
     def wide(x, g, state, lr, rho, eps):
         return returning(x, g.astype(float), state, lr, rho, eps)
 
-    assert run(wide, job(dtype="float32")).accumulator[1, 0] == pytest.approx(0.76, abs=1e-15)
+    assert run(wide, job(dtype="float32")).state["accumulator"][1, 0] == pytest.approx(
+        0.76, abs=1e-15
+    )
 
 
 @pytest.mark.parametrize(
@@ -273,7 +275,9 @@ def test_a_kernels_extensions_need_their_buffers():
 
 def test_a_given_accumulator_reaches_a_kernel():
     given = job()
-    given = replace(given, tensors=(replace(given.tensors[0], accumulator=np.full(3, 4.0)),))
+    given = replace(
+        given, tensors=(replace(given.tensors[0], state={"accumulator": np.full(3, 4.0)}),)
+    )
     assert steps(run(kernel, given)) == [0.1, 0.1]
 
 

@@ -13,7 +13,7 @@ from rmsproof.cases.families import FAMILIES
 from rmsproof.model.stored import schema
 from rmsproof.vectors import sets, store
 from rmsproof_spec.band.bounds import band
-from rmsproof_spec.deviations import CATALOGUE
+from rmsproof_spec.deviations import catalogue
 from rmsproof_spec.rules import RULES
 
 FILES = {f"{file.algorithm}/{file.dtype}": file for file in sets.stored(None)}
@@ -61,20 +61,15 @@ def test_each_vector_has_the_tier_of_the_model_and_a_band_within_the_array_band(
 def test_every_family_survives_in_every_format():
     for name, file in FILES.items():
         lacking = set(FAMILIES) - {vector.id.split("/")[2] for vector in file.vectors}
-        assert (
-            lacking <= {"rho"}
-            if "adagrad" in name and "64" not in name
-            else lacking <= {"rho", "hazard"}
-        )
+        absent = {"rho"} if "adagrad" in name else set()
+        assert lacking == (absent | {"hazard"} if "float64" in name else absent), name
 
 
 @pytest.mark.parametrize("algorithm", ["rmsprop", "adagrad"])
 def test_every_catalogued_fault_is_killed_and_the_record_is_true(algorithm):
     vectors = FILES[f"{algorithm}/float32"].vectors
     killed = {name for vector in vectors for name in vector.kills}
-    plain = {
-        n for n, d in CATALOGUE.items() if algorithm in d.algorithms and not (d.option or d.loosens)
-    }
+    plain = {n for n, d in catalogue(RULES[algorithm]).items() if not (d.option or d.loosens)}
     assert plain - killed == {"eps-outside-root"}
     report = rmsproof.check(planted(algorithm, {"schedule-ignored": None}), algorithm, "float32")
     assert {r.case for r in report.failures} == {

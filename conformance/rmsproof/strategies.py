@@ -9,14 +9,15 @@ import numpy as np
 from hypothesis import reject
 from hypothesis import strategies as st
 
+from rmsproof_spec.domain import rule_named
 from rmsproof_spec.formats import FLOAT16, FORMATS
-from rmsproof_spec.rules import OPTIONS
+from rmsproof_spec.rules import Domain, Setting
 
 from .cases.design import trimmed
-from .cases.drafting import Bench, Draft
+from .cases.drafting import CaseBuilder, Draft
 from .errors import UsageError
 from .model.case import Case
-from .model.options import algorithms_named, dtypes_named
+from .model.options import dtypes_named
 from .model.stored import Inputs
 from .model.trial import pattern
 
@@ -41,7 +42,7 @@ def inputs(
     """The same, in the form in which cases are saved."""
     if not 0 <= least_rho < 1:
         raise UsageError(f"least_rho: must be at least 0 and less than 1, got {least_rho}")
-    bench = Bench(algorithms_named(algorithm)[0], FORMATS[dtypes_named(dtype)[0]], "fuzz")
+    bench = CaseBuilder(rule_named(algorithm), FORMATS[dtypes_named(dtype)[0]], "fuzz")
     return _inputs(bench, frozenset(features), least_rho)
 
 
@@ -72,10 +73,14 @@ class _Choices:
             case kind:
                 return self.size(-reach, reach, around) * (1 if kind == 2 else -1)
 
-    def option(self, name: str, reach: int) -> bool | float:
-        if name in ("centered", "maximize"):
+    def option(self, setting: Setting, reach: int) -> bool | float:
+        if setting.is_switch:
             return True
-        return self.integer(1, 990) / 1000 if name == "momentum" else self.size(-2 * reach, 1)
+        return (
+            self.integer(1, 990) / 1000
+            if setting.domain is Domain.FRACTION
+            else self.size(-2 * reach, 1)
+        )
 
     def rho(self, least: float) -> float:
         if self.once_in(2):
@@ -84,7 +89,7 @@ class _Choices:
 
 
 @st.composite
-def _inputs(draw: st.DrawFn, b: Bench, features: frozenset[str], least_rho: float) -> Inputs:
+def _inputs(draw: st.DrawFn, b: CaseBuilder, features: frozenset[str], least_rho: float) -> Inputs:
     c = _Choices(draw)
 
     def uses(feature: str, once_in: int) -> bool:
@@ -96,7 +101,9 @@ def _inputs(draw: st.DrawFn, b: Bench, features: frozenset[str], least_rho: floa
     histories = np.array([[c.number(reach, scale) for _ in range(rounds)] for _ in range(d)])
     lr = [c.size(-2 * reach, reach // 2) for _ in range(rounds if uses("schedule", 2) else 1)]
     x = np.array([c.number(reach, math.frexp(lr[0])[1]) if c.once_in(2) else 0 for _ in range(d)])
-    options = {name: c.option(name, reach) for name in OPTIONS[b.algorithm] if uses(name, 3)}
+    options = {
+        name: c.option(b.rule.settings[name], reach) for name in b.rule.options if uses(name, 3)
+    }
     start = None
     if "start" not in options and uses("accumulator", 2):
         start = np.array([c.size(-reach, reach, 2 * scale) for _ in range(d)])

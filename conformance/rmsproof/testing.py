@@ -17,7 +17,7 @@ from rmsproof_spec.formats import FormatName
 from rmsproof_spec.rules import Algorithm
 
 from .conform.baseline import compared, read_baseline
-from .conform.checking import algorithms_to_check, check_target
+from .conform.checking import check_target, rules_to_check
 from .conform.omissions import outside_the_dialect, why_nothing
 from .conform.opening import opened
 from .conform.request import Request, project_request
@@ -130,14 +130,14 @@ class _Suite:
         target, words = self._open()
         self.commands = request.commands(words, self.options, bool(project.said())) if words else {}
         with target:
-            algorithms, self.unchecked = algorithms_to_check(target, self.options)
+            rules, self.unchecked = rules_to_check(target, self.options)
             offers = target.description.offers
             self.outside = outside_the_dialect(target.description, self.options)
         listed = (
-            (algorithm, dtype, trial.case.family)
-            for algorithm in algorithms
-            for dtype in self.options.dtypes or offers[algorithm].dtypes
-            for trial in trials_for(algorithm, dtype, offers[algorithm].features, self.options)[0]
+            (rule.name, dtype, trial.case.family)
+            for rule in rules
+            for dtype in self.options.dtypes or offers[rule.name].dtypes
+            for trial in trials_for(rule, dtype, offers[rule.name].features, self.options)[0]
         )
         self.families: list[Family] = list(dict.fromkeys(listed))
 

@@ -1,81 +1,126 @@
 """What a rule may do with numbers.
 
-The operators `+`, `-`, `*` and `**` are always exact. The methods below mark the places where a
-floating-point implementation rounds: here they are exact too, and `rounding.Rounding` overrides each
-with the error that it admits.
+The operators `+`, `-` and `*` are always exact. The methods below mark the places where a
+floating-point implementation rounds: here they are exact too, and `band.rounding.Rounding` overrides
+each with the error that it admits.
 """
 
 from abc import ABC, abstractmethod
-from typing import Any, TypeAlias
+from functools import singledispatch
+from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-Number: TypeAlias = Any  # whatever the arithmetic in use computes with
+from .formats import Array
 
 
-class Arithmetic(ABC):
+class Number(Protocol):
+    """Whatever an arithmetic computes with. It has no division, no order, and no mixing with floats."""
+
+    def __add__(self, other: Self, /) -> Self: ...
+    def __sub__(self, other: Self, /) -> Self: ...
+    def __mul__(self, other: Self, /) -> Self: ...
+    def __neg__(self) -> Self: ...
+    def __rsub__(self, constant: int, /) -> Self: ...
+
+
+N = TypeVar("N", bound=Number)
+
+
+class Arithmetic(ABC, Generic[N]):
     @abstractmethod
-    def number(self, value: Any) -> Number:
-        """An input that the format holds exactly: x, g or an accumulator."""
+    def number(self, value: object) -> N:
+        """An input that the format holds exactly: x, g or a part of the state."""
 
     @abstractmethod
-    def sqrt(self, v: Number) -> Number: ...
+    def sqrt(self, v: N) -> N: ...
 
     @abstractmethod
-    def maximum(self, p: Number, q: Number) -> Number: ...
+    def power(self, v: N, n: int) -> N:
+        """vⁿ, exactly, for v ≥ 0 and a count of rounds n."""
 
     @abstractmethod
-    def sign(self, v: Number) -> Number: ...
+    def maximum(self, p: N, q: N) -> N: ...
 
-    def setting(self, value: Any) -> Number:
+    @abstractmethod
+    def sign(self, v: N) -> N: ...
+
+    @abstractmethod
+    def quotient(self, p: N, q: N, divisor: N) -> N:
+        """p·q / divisor, evaluated in any order."""
+
+    def setting(self, value: object) -> N:
         """An input that an implementation may round: η, ρ, ε and the like."""
         return self.number(value)
 
-    def minimum(self, p: Number, q: Number) -> Number:
+    def minimum(self, p: N, q: N) -> N:
         return -self.maximum(-p, -q)
 
-    def absolute(self, v: Number) -> Number:
+    def absolute(self, v: N) -> N:
         return self.maximum(self.maximum(v, -v), self.number(0))  # the 0 tells intervals its sign
 
-    def square(self, v: Number) -> Number:
+    def square(self, v: N) -> N:
         """v², on its way into a `sum`."""
         return v * v
 
-    def sum(self, *terms: Number) -> Number:
+    def sum(self, *terms: N) -> N:
         """A sum of products, evaluated in any order: one update of an accumulator."""
-        return sum(terms[1:], terms[0])
+        total = terms[0]
+        for term in terms[1:]:
+            total = total + term
+        return total
 
-    def add(self, p: Number, held: Number) -> Number:
+    def add(self, p: N, held: N) -> N:
         """One addition, to a number that the implementation holds in a variable."""
         return p + held
 
-    def rounded(self, v: Number) -> Number:
+    def rounded(self, v: N) -> N:
         """The result of any other single operation."""
         return v
 
-    def quotient(self, p: Number, q: Number, divisor: Number) -> Number:
-        """p·q / divisor, evaluated in any order."""
-        return p * q / divisor
-
-    def noise(self, v: Number, roundings: int) -> Number:
+    def noise(self, v: N, roundings: int) -> N:
         """Zero, give or take the error of rounding v that many times."""
         return self.number(0)
 
 
-class Floating(Arithmetic):
+@singledispatch
+def whole_power(v: Array, n: int | Array) -> Array:
+    """vⁿ by repeated squaring, within n roundings.
+
+    NumPy's own `power` is not correctly rounded, and gives other bits on other processors.
+    """
+    bits = np.asarray(n, np.int64)
+    result = np.where(bits & 1, v, np.ones_like(v))
+    while (bits := bits >> 1).any():
+        v = v * v
+        result = np.where(bits & 1, result * v, result)
+    return result
+
+
+class Floating(Arithmetic[Array]):
     """Plain NumPy arithmetic: quick, with no guarantee."""
 
-    def __init__(self, dtype: Any = np.float64) -> None:
+    def __init__(self, dtype: DTypeLike = np.float64) -> None:
         self.dtype = dtype
 
-    def number(self, value: Any) -> Number:
+    def number(self, value: object) -> Array:
         return np.asarray(value, self.dtype)
 
-    def sqrt(self, v: Number) -> Number:
-        return np.sqrt(v)
+    def sqrt(self, v: Array) -> Array:
+        root: Array = np.sqrt(v)
+        return root
 
-    def maximum(self, p: Number, q: Number) -> Number:
-        return np.maximum(p, q)
+    def power(self, v: Array, n: int) -> Array:
+        return whole_power(v, n)
 
-    def sign(self, v: Number) -> Number:
-        return np.sign(v)
+    def maximum(self, p: Array, q: Array) -> Array:
+        larger: Array = np.maximum(p, q)
+        return larger
+
+    def sign(self, v: Array) -> Array:
+        return np.where(v < 0, -1, np.where(v > 0, 1, 0 * v))
+
+    def quotient(self, p: Array, q: Array, divisor: Array) -> Array:
+        result: Array = p * q / divisor
+        return result

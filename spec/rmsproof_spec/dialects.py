@@ -1,27 +1,37 @@
 """Dialects: frozen declarations of how a library means its optimizers to behave."""
 
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import product
 from typing import Literal
 
 from msgspec import Struct
 
-from .deviations import Change, Formula
-from .rules import Algorithm, Settings
+from .deviations import Formula
+from .domain import DomainError, float_settings
+from .rules import ADAGRAD, RMSPROP, Rule, SettingName, Settings
 
-_CHANGES = {
+# The deviation that each convention stands for. The others are the reference's own.
+DEVIATION_OF = {
     "inside": "eps-inside-root",
     "absent": "eps-absent",
     "lr-inside": "lr-inside-momentum",
     "decoupled": "decoupled-decay",
 }
+# The forms between which a dialect may leave the choice, the reference's first; and each in words.
+FORMS = {
+    "momentum": {
+        "lr-outside": "momentum with η outside the buffer",
+        "lr-inside": "momentum with η inside the buffer",
+    },
+    "weight_decay": {"coupled": "coupled weight decay", "decoupled": "decoupled weight decay"},
+}
 
 
-class Defaults(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """What an optimizer built with no arguments uses. None: the library has no default."""
+class Declared(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A deviation by its name, with its constant if it has one."""
 
-    lr: float | None = None
-    rho: float | None = None
-    eps: float | None = None
+    name: str
+    value: float | None = None
 
 
 class Convention(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -32,42 +42,85 @@ class Convention(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     momentum: Literal["lr-outside", "lr-inside", "either"] | None = None
     weight_decay: Literal["coupled", "decoupled", "either"] | None = None
     centered: bool = False  # whether centring is defined: the variance r − m² then stands for r
-    defaults: Defaults | None = None
-    deviations: tuple[Change, ...] = ()
+    defaults: dict[SettingName, float | None] | None = None  # what it uses when given no arguments
+    deviations: tuple[Declared, ...] = ()
 
-    def formulas(self, algorithm: Algorithm) -> list[Formula]:
-        """The formulas that conform: one, unless a convention is left to the implementation."""
-        momenta = ("lr-outside", "lr-inside") if self.momentum == "either" else (self.momentum,)
-        decays = ("coupled", "decoupled") if self.weight_decay == "either" else (self.weight_decay,)
-        start = [Change("initial-accumulator", self.start)] if self.start else []
-        return [
-            Formula(algorithm).changed(
-                *(Change(_CHANGES[c]) for c in choice if c in _CHANGES), *start, *self.deviations
-            )
-            for choice in product((self.epsilon,), momenta, decays)
-        ]
+    def formulas(self, rule: Rule) -> list[Formula]:
+        """The formulas that conform: one, unless a form is left to the implementation."""
+        forms = (FORMS[o] if o in self.open else [getattr(self, o)] for o in FORMS)
+        start = [Declared("initial-accumulator", self.start)] if self.start else []
+        formulas = []
+        for choice in product([self.epsilon], *forms):
+            formula = Formula(rule)
+            chosen = (Declared(DEVIATION_OF[way]) for way in choice if way in DEVIATION_OF)
+            for declared in (*chosen, *start, *self.deviations):
+                formula = formula.having(declared.name, declared.value)
+            formulas.append(formula)
+        return formulas
 
-    def defines(self, settings: Settings) -> bool:
-        """Whether every extension that these settings use has a meaning here."""
-        if (
-            self.epsilon == "absent" and settings.start == 0
-        ):  # nothing would keep the divisor from 0
-            return False
-        return all(getattr(self, option, True) for option in settings.options() - {"start"})
+    @property
+    def open(self) -> list[str]:
+        """The extensions whose form is left to the implementation."""
+        return [option for option in FORMS if getattr(self, option) == "either"]
+
+    def chosen(self, formula: Formula, extensions: Iterable[str]) -> dict[str, str]:
+        """The form that a formula takes, for each of these extensions whose form is open."""
+        return {option: form_of(formula, option) for option in self.open if option in extensions}
+
+    def undefined(self, settings: Mapping[str, object]) -> str:
+        """What in these settings has no meaning here; empty if nothing."""
+        if self.epsilon == "absent" and settings.get("start") == 0:
+            return "start = 0, with no ε"  # nothing would keep the divisor from 0
+        lacking = (o for o in (*FORMS, "centered") if o in settings and not getattr(self, o))
+        return min(lacking, default="")
 
 
-class Dialect(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    version: Literal[1]
+def form_of(formula: Formula, option: str) -> str:
+    usual, other = FORMS[option]
+    return other if any(c.name == DEVIATION_OF[other] for c in formula.changes) else usual
+
+
+def best_fit(formulas: Sequence[Formula], failures: Callable[[Formula], int]) -> Formula:
+    """One form must serve for everything: the first of those under which least fails."""
+    counts = {}
+    for formula in dict.fromkeys(formulas):
+        counts[formula] = failures(formula)
+        if not counts[formula]:
+            break
+    return min(counts, key=counts.__getitem__)
+
+
+def choices_in_words(rule: Rule, chosen: Mapping[str, str]) -> list[str]:
+    """A note on the forms that `Convention.chosen` found, if there are any."""
+    words = [FORMS[option][form] for option, form in chosen.items()]
+    return [f"{rule.name} uses {' and '.join(words)}"] if words else []
+
+
+class Dialect(Struct, frozen=True):
     name: str
-    rmsprop: Convention | None = None
-    adagrad: Convention | None = None
+    conventions: Mapping[str, Convention]  # by the name of the rule
 
-    def convention(self, algorithm: Algorithm) -> Convention | None:
-        return self.rmsprop if algorithm == "rmsprop" else self.adagrad
+    def convention(self, rule: Rule) -> Convention:
+        if rule.name not in self.conventions:
+            raise DomainError(f"the dialect {self.name!r} has no {rule.name}")
+        return self.conventions[rule.name]
+
+    def require_defined(self, rule: Rule, settings: Mapping[str, object]) -> None:
+        if undefined := self.convention(rule).undefined(settings):
+            raise DomainError(f"{undefined}: the dialect {self.name!r} does not define it")
+
+    def settings(self, rule: Rule, given: Mapping[str, object]) -> Settings:
+        """A real run's settings, checked. An extension at zero is off, as libraries have it."""
+        absent = self.convention(rule).epsilon == "absent"
+        settings = float_settings(rule, {**given, "eps": 0} if absent else given, absent)
+        settings |= {n: None for n, v in settings.items() if rule.settings[n].off_at_zero and not v}
+        self.require_defined(rule, settings)
+        return settings
 
 
 def _dialect(name: str, rmsprop: Convention | None, adagrad: Convention | None) -> Dialect:
-    return Dialect(version=1, name=name, rmsprop=rmsprop, adagrad=adagrad)
+    both = {RMSPROP.name: rmsprop, ADAGRAD.name: adagrad}
+    return Dialect(name, {rule: convention for rule, convention in both.items() if convention})
 
 
 REFERENCE = _dialect(
@@ -83,9 +136,9 @@ _LIBRARIES = (
             momentum="lr-outside",
             weight_decay="coupled",
             centered=True,
-            defaults=Defaults(0.01, 0.99, 1e-8),
+            defaults={"lr": 0.01, "rho": 0.99, "eps": 1e-8},
         ),
-        Convention(weight_decay="coupled", defaults=Defaults(0.01, eps=1e-10)),
+        Convention(weight_decay="coupled", defaults={"lr": 0.01, "eps": 1e-10}),
     ),
     _dialect(
         "optax",
@@ -93,9 +146,9 @@ _LIBRARIES = (
             epsilon="inside",
             momentum="lr-inside",
             centered=True,
-            defaults=Defaults(None, 0.9, 1e-8),
+            defaults={"rho": 0.9, "eps": 1e-8},
         ),
-        Convention(epsilon="inside", start=0.1, defaults=Defaults(eps=1e-7)),
+        Convention(epsilon="inside", start=0.1, defaults={"eps": 1e-7}),
     ),
     _dialect(
         "keras",
@@ -104,13 +157,13 @@ _LIBRARIES = (
             momentum="lr-inside",
             weight_decay="decoupled",
             centered=True,
-            defaults=Defaults(0.001, 0.9, 1e-7),
+            defaults={"lr": 0.001, "rho": 0.9, "eps": 1e-7},
         ),
         Convention(
             epsilon="inside",
             start=0.1,
             weight_decay="decoupled",
-            defaults=Defaults(0.001, eps=1e-7),
+            defaults={"lr": 0.001, "eps": 1e-7},
         ),
     ),
     _dialect(
@@ -120,9 +173,9 @@ _LIBRARIES = (
             start=1.0,
             momentum="lr-inside",
             centered=True,
-            defaults=Defaults(None, 0.9, 1e-10),
+            defaults={"rho": 0.9, "eps": 1e-10},
         ),
-        Convention(epsilon="absent", start=0.1, defaults=Defaults()),
+        Convention(epsilon="absent", start=0.1, defaults={}),
     ),
     _dialect(
         "tensorflow",  # its raw ops, which have no defaults
@@ -135,19 +188,19 @@ _LIBRARIES = (
             epsilon="inside",
             momentum="lr-inside",
             centered=True,
-            defaults=Defaults(None, 0.9, 1e-7),
+            defaults={"rho": 0.9, "eps": 1e-7},
         ),
         Convention(
             epsilon="inside",
             start=0.1,
-            defaults=Defaults(eps=1e-7),
-            deviations=(Change("eps-fixed", 1e-7),),
+            defaults={"eps": 1e-7},
+            deviations=(Declared("eps-fixed", 1e-7),),
         ),
     ),
     _dialect(
         "mlx",
-        Convention(defaults=Defaults(None, 0.99, 1e-8)),
-        Convention(defaults=Defaults(eps=1e-8)),
+        Convention(defaults={"rho": 0.99, "eps": 1e-8}),
+        Convention(defaults={"eps": 1e-8}),
     ),
     _dialect(
         "paddle",
@@ -156,9 +209,9 @@ _LIBRARIES = (
             momentum="lr-inside",
             weight_decay="coupled",
             centered=True,
-            defaults=Defaults(None, 0.95, 1e-6),
+            defaults={"rho": 0.95, "eps": 1e-6},
         ),
-        Convention(weight_decay="coupled", defaults=Defaults(eps=1e-6)),
+        Convention(weight_decay="coupled", defaults={"eps": 1e-6}),
     ),
     _dialect(
         "timm",
@@ -168,11 +221,11 @@ _LIBRARIES = (
             momentum="lr-inside",
             weight_decay="coupled",
             centered=True,
-            defaults=Defaults(0.01, 0.9, 1e-10),
+            defaults={"lr": 0.01, "rho": 0.9, "eps": 1e-10},
         ),
         None,
     ),
-    _dialect("onnx", None, Convention(weight_decay="coupled", defaults=Defaults(eps=1e-6))),
+    _dialect("onnx", None, Convention(weight_decay="coupled", defaults={"eps": 1e-6})),
 )
 
 DIALECTS: dict[str, Dialect] = {dialect.name: dialect for dialect in (REFERENCE, *_LIBRARIES)}

@@ -1,7 +1,7 @@
 """The domain of the rules: inputs become exact rationals here, or an error that says where."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, Sized
 from decimal import Decimal
 from fractions import Fraction
 from itertools import repeat
@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .rules import ALGORITHMS, OPTIONS, Algorithm, Settings
+from .rules import RULES, Domain, Rule, Settings
 
 MAX_LENGTH = 4000  # of a number's text
 MAX_EXPONENT = 20_000  # in size, decimal or binary
@@ -23,19 +23,6 @@ _HEXADECIMAL = re.compile(
     r"(?:p(?P<exponent>[+-]?\d+))?",
     re.A,
 )
-
-_POSITIVE = (lambda v: v > 0, "must be positive")
-_NONNEGATIVE = (lambda v: v >= 0, "must not be negative")
-_FRACTION = (lambda v: 0 <= v < 1, "must be at least 0 and less than 1")
-RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "lr": _POSITIVE,
-    "eps": _POSITIVE,
-    "rho": _FRACTION,
-    "momentum": _FRACTION,
-    "start": _NONNEGATIVE,
-    "weight_decay": _NONNEGATIVE,
-    "lr_decay": _NONNEGATIVE,
-}
 
 
 class DomainError(ValueError):
@@ -75,37 +62,46 @@ def _spelt(text: str, where: str) -> Fraction:
     return significand * Fraction(2) ** (exponent - 4 * len(match["part"]))
 
 
-def setting(name: str, value: Any, where: str | None = None) -> Fraction:
-    holds, requirement = RANGES[name]
-    exact = rational(value, where or name)
-    if not holds(exact):
-        raise DomainError(f"{where or name}: {requirement}, got {value!s:.60}")
+def within(domain: Domain, value: object, where: str) -> Fraction:
+    exact = rational(value, where)
+    if not domain.holds(exact):
+        raise DomainError(f"{where}: {domain.value}, got {value!s:.60}")
     return exact
 
 
-def algorithm_named(name: Any) -> Algorithm:
-    for algorithm in ALGORITHMS:
-        if str(name).strip().lower() == algorithm:
-            return algorithm
-    raise DomainError(f"algorithm: expected rmsprop or adagrad, got {name!r:.60}")
+def nearest_float(value: object, where: str) -> float:
+    try:
+        return float(rational(value, where))
+    except OverflowError:
+        raise DomainError(f"{where}: too large for a float64") from None
 
 
-def exact_settings(algorithm: Algorithm, given: Mapping[str, Any], analytic: bool) -> Settings:
-    """Check and convert settings. `analytic` admits ε = 0."""
-    needed = ("eps", "rho") if algorithm == "rmsprop" else ("eps",)
-    for name in needed:
-        if given.get(name) is None:
-            raise DomainError(f"{name}: {algorithm} needs it")
-    values: dict[str, Any] = {}
+def rule_named(name: object) -> Rule:
+    if (spelt := str(name).strip().lower()) not in RULES:
+        raise DomainError(f"algorithm: expected {' or '.join(RULES)}, got {name!r:.60}")
+    return RULES[spelt]
+
+
+def exact_settings(
+    rule: Rule, given: Mapping[str, object], analytic: bool = False
+) -> dict[str, Fraction | bool]:
+    """Those in use, checked, in the rule's order. η is not among them. `analytic` admits ε = 0."""
+    declared = {name: setting for name, setting in rule.settings.items() if name != "lr"}
+    for name, setting in declared.items():
+        if not setting.optional and given.get(name) is None:
+            raise DomainError(f"{name}: {rule.name} needs it")
     for name, value in given.items():
-        if value is None or (value is False and name not in RANGES):
+        if name not in declared and value is not None and value is not False:
+            raise DomainError(f"{name}: {rule.name} has no such setting")
+    values: dict[str, Fraction | bool] = {}
+    for name, setting in declared.items():
+        if (value := given.get(name)) is None:
             continue
-        if name not in (*needed, *OPTIONS[algorithm]):
-            raise DomainError(f"{name}: {algorithm} has no such setting")
-        if name not in RANGES:
+        if setting.is_switch:
             if not isinstance(value, bool | np.bool_):
                 raise DomainError(f"{name}: expected true or false, got {value!r:.60}")
-            values[name] = bool(value)
+            if value:
+                values[name] = True
         elif name == "eps" and rational(value, name) == 0:
             if not analytic:
                 raise DomainError(
@@ -113,8 +109,16 @@ def exact_settings(algorithm: Algorithm, given: Mapping[str, Any], analytic: boo
                 )
             values[name] = Fraction(0)
         else:
-            values[name] = setting(name, value)
-    return Settings(**values)
+            values[name] = within(setting.domain, value, name)
+    return values
+
+
+def float_settings(rule: Rule, given: Mapping[str, object], analytic: bool = False) -> Settings:
+    """The same as floats, which is how an implementation gets them."""
+    exact = exact_settings(rule, given, analytic)
+    floats = {name: v is True or nearest_float(v, name) for name, v in exact.items()}
+    exact_settings(rule, floats, analytic)  # rounding may leave the domain
+    return Settings(**floats)
 
 
 def _is_list(value: Any) -> bool:
@@ -149,10 +153,10 @@ def inputs(lr: Any, grads: Any, dimension: int) -> Iterator[tuple[Fraction, Sequ
     if not _is_list(grads):
         raise DomainError(f"grads: expected a list of rows, got {grads!r:.60}")
     if not _is_list(lr):
-        return _paired(repeat(setting("lr", lr)), grads, dimension)
+        return _paired(repeat(within(Domain.POSITIVE, lr, "lr")), grads, dimension)
     if isinstance(lr, Sized) and isinstance(grads, Sized) and len(lr) != len(grads):
         raise DomainError(f"lr: has {len(lr)} values for {len(grads)} rounds of gradients")
-    rates = (setting("lr", rate, f"lr, round {t}") for t, rate in enumerate(lr, 1))
+    rates = (within(Domain.POSITIVE, rate, f"lr, round {t}") for t, rate in enumerate(lr, 1))
     return _paired(rates, grads, dimension, len(lr) if isinstance(lr, Sized) else None)
 
 

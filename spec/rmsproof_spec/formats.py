@@ -13,9 +13,9 @@ FormatName = Literal["float64", "float32", "float16", "bfloat16"]
 
 
 @singledispatch
-def binade(values: Any) -> Any:
+def binade(values: Array) -> Array:
     """The largest power of two that is at most each magnitude; ½ where there is none."""
-    return np.ldexp(0.5, np.frexp(values)[1])
+    return np.asarray(np.ldexp(0.5, np.frexp(values)[1]))
 
 
 class Format(Struct, frozen=True):
@@ -37,7 +37,7 @@ class Format(Struct, frozen=True):
         return self.tiny * (2 * self.u)
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> np.dtype[np.floating]:
         if self.name == "bfloat16":
             import ml_dtypes  # noqa: F401 (teaches NumPy the name, and is slow to import)
         return np.dtype(self.name)

@@ -7,7 +7,7 @@ from rmsproof.conform.checking import examine
 from rmsproof.model.options import Options
 from rmsproof.targets import open_target
 from rmsproof_spec.dialects import DIALECTS
-from rmsproof_spec.rules import ALGORITHMS
+from rmsproof_spec.rules import RULES
 
 OTHER = {
     "epsilon": {"inside": "outside", "outside": "inside", "absent": "outside"},
@@ -35,13 +35,13 @@ def changes(convention):
     [
         (name, algorithm)
         for name, dialect in DIALECTS.items()
-        for algorithm in ALGORITHMS
-        if name not in ("reference", "tfjs") and dialect.convention(algorithm)
+        for algorithm in dialect.conventions
+        if name not in ("reference", "tfjs")
     ],
 )
 def test_every_convention_matters(name, algorithm):
     dialect = DIALECTS[name]
-    convention = dialect.convention(algorithm)
+    convention = dialect.conventions[algorithm]
     # Opened once, under its own dialect, so that the adapter cannot follow the change.
     options = Options(algorithms=(algorithm,), dialect=dialect)
     target = open_target("tensorflow" if name == "tf1" else name, options)
@@ -49,7 +49,9 @@ def test_every_convention_matters(name, algorithm):
     def failing(convention, dtype, *families):
         changed = replace(dialect, **{algorithm: convention})
         choice = replace(options, dialect=changed, dtypes=(dtype,), cases=families)
-        return any(result.status == "fail" for result in examine(target, algorithm, choice).results)
+        return any(
+            result.status == "fail" for result in examine(target, RULES[algorithm], choice).results
+        )
 
     # Beside AdaGrad's start value of 0.1, only float64 shows the default ε.
     dtype = "float64" if algorithm == "adagrad" and name in ("optax", "keras") else "float32"

@@ -50,7 +50,10 @@ def test_eps_underflows_in_float16(library, path):
 
 
 def test_the_accumulator_stalls_in_bfloat16():
-    assert trace("torch", "adagrad", "bfloat16", [[1]] * 300, eps=1e-10).accumulator[-1, 0] == 256
+    assert (
+        trace("torch", "adagrad", "bfloat16", [[1]] * 300, eps=1e-10).state["accumulator"][-1, 0]
+        == 256
+    )
     assert ("accumulator-stalls", "for-loop") in hazards("torch", "adagrad", "bfloat16")
 
 

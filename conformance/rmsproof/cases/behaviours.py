@@ -6,22 +6,24 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from rmsproof_spec.dialects import Convention, Defaults
+from rmsproof_spec.dialects import Convention
 from rmsproof_spec.formats import Format
-from rmsproof_spec.rules import OPTIONS, Algorithm
+from rmsproof_spec.rules import Rule
 
 from ..model.case import Case, Tier
 from ..model.job import Sparse
 from ..model.trial import Part, Trial
-from .drafting import Bench, Draft
-from .extensions import USUAL
-
-OTHER_SETTINGS = {"lr": 0.7, "rho": 0.5, "eps": 0.05}
+from .drafting import CaseBuilder, Draft
+from .extensions import usual
 
 
-def _case(b: Bench, name: str, rounds: int = 4, d: int = 6, **changes: Any) -> Case:
+def _other_settings(rule: Rule) -> dict[str, Any]:
+    return {name: rule.settings[name].values[1] for name in rule.core}
+
+
+def _case(b: CaseBuilder, name: str, rounds: int = 4, d: int = 6, **changes: Any) -> Case:
     histories = [b.varied(rounds) for _ in range(d)]
     draft = Draft(name, histories, lr=0.3, rho=0.75, eps=0.3, x=b.values(d, -3))
     return b.inputs(replace(draft, **changes), BEHAVIOURS[b.family][0]).case()
@@ -31,7 +33,7 @@ def _trial(*parts: Part, features: str, **how: Any) -> Trial:
     return Trial(parts, "behaviour", frozenset(features.split()), **how)
 
 
-def shapes(b: Bench) -> Iterator[Trial]:
+def shapes(b: CaseBuilder) -> Iterator[Trial]:
     forms = {"matrix": (5, 7), "column": (6, 1), "cube": (2, 3, 4), "scalar": (), "empty": (0,)}
     for name, shape in forms.items():
         yield _trial(Part(_case(b, name, d=13), shape=shape), features="shapes")
@@ -40,51 +42,48 @@ def shapes(b: Bench) -> Iterator[Trial]:
     )
 
 
-def tensors(b: Bench) -> Iterator[Trial]:
+def tensors(b: CaseBuilder) -> Iterator[Trial]:
     for name, lengths in (("alike", (6, 6)), ("unlike", (1, 17, 6)), ("many", (3,) * 40)):
         yield _trial(*(Part(_case(b, name, d=d)) for d in lengths), features="tensors")
 
 
-def groups(b: Bench) -> Iterator[Trial]:
-    for name, value in OTHER_SETTINGS.items():
-        if name != "rho" or b.algorithm == "rmsprop":
-            other: dict[str, Any] = {name: value}
-            yield _trial(Part(_case(b, name)), Part(_case(b, name, **other)), features="groups")
+def groups(b: CaseBuilder) -> Iterator[Trial]:
+    for name, value in _other_settings(b.rule).items():
+        yield _trial(Part(_case(b, name)), Part(_case(b, name, **{name: value})), features="groups")
     for name in ("momentum", "weight_decay", "maximize"):
-        if name != "momentum" or b.algorithm == "rmsprop":
-            with_option = _case(b, name, options={name: USUAL[name]})
+        if name != "momentum" or "rho" in b.rule.settings:
+            with_option = _case(b, name, options=usual(b.rule, [name]))
             yield _trial(Part(_case(b, name)), Part(with_option), features="groups")
 
 
-def late(b: Bench) -> Iterator[Trial]:
+def late(b: CaseBuilder) -> Iterator[Trial]:
     joining = Part(_case(b, "third-round", rounds=2), absent=frozenset({0, 1}), joins=2)
     yield _trial(Part(_case(b, "third-round")), joining, features="late")
 
 
-def absent(b: Bench) -> Iterator[Trial]:
+def absent(b: CaseBuilder) -> Iterator[Trial]:
     for name, skipped in (("in-turn", ({1, 3}, {0, 2})), ("pause", (set(), {1, 2}))):
         parts = (Part(_case(b, name, 4 - len(s)), absent=frozenset(s)) for s in skipped)
         yield _trial(*parts, features="absent")
 
 
-def resume(b: Bench) -> Iterator[Trial]:
+def resume(b: CaseBuilder) -> Iterator[Trial]:
     yield _trial(Part(_case(b, "plain")), features="resume", resume_before=2)
     both = (Part(_case(b, "two-tensors")) for _ in range(2))
     yield _trial(*both, features="resume tensors", resume_before=2)
     for name in ("momentum", "centered", "lr_decay", "start"):  # each has state of its own
-        if name in OPTIONS[b.algorithm]:
-            case = _case(b, name, options={name: USUAL[name]})
+        if name in b.rule.options:
+            case = _case(b, name, options=usual(b.rule, [name]))
             yield _trial(Part(case), features="resume", resume_before=2)
 
 
-def instances(b: Bench) -> Iterator[Trial]:
-    different: dict[str, Any] = OTHER_SETTINGS
-    for name, other in (("alike", {}), ("unlike", different)):
+def instances(b: CaseBuilder) -> Iterator[Trial]:
+    for name, other in (("alike", {}), ("unlike", _other_settings(b.rule))):
         second = Part(_case(b, name, **other), instance=1)
         yield _trial(Part(_case(b, name)), second, features="instances")
 
 
-def sparse(b: Bench) -> Iterator[Trial]:
+def sparse(b: CaseBuilder) -> Iterator[Trial]:
     height, width = 4, 3
     for name, hits in (
         ("hit-skip-hit", ([0, 2], [1], [3], [2, 0])),
@@ -100,7 +99,7 @@ def sparse(b: Bench) -> Iterator[Trial]:
         yield _trial(Part(case, shape=(height, width), sparse=tuple(given)), features="sparse")
 
 
-BEHAVIOURS: dict[str, tuple[str, Callable[[Bench], Iterator[Trial]]]] = {
+BEHAVIOURS: dict[str, tuple[str, Callable[[CaseBuilder], Iterator[Trial]]]] = {
     "shapes": ("A kernel that assumes a flat, contiguous, non-empty tensor.", shapes),
     "tensors": ("State that is shared between tensors.", tensors),
     "groups": ("One group's settings used for another.", groups),
@@ -113,23 +112,23 @@ BEHAVIOURS: dict[str, tuple[str, Callable[[Bench], Iterator[Trial]]]] = {
 
 
 def behaviour_trials(
-    algorithm: Algorithm, fmt: Format, offered: frozenset[str], convention: Convention
+    rule: Rule, fmt: Format, offered: frozenset[str], convention: Convention
 ) -> Iterator[Trial]:
     """A behaviour that the target lacks gets one trial, by which it is counted."""
     for name, (_, trials) in BEHAVIOURS.items():
-        yield from islice(trials(Bench(algorithm, fmt, name)), None if name in offered else 1)
+        yield from islice(trials(CaseBuilder(rule, fmt, name)), None if name in offered else 1)
     if convention.defaults is not None:
-        yield _with_defaults(
-            Bench(algorithm, fmt, "defaults"), convention.defaults, convention.start
-        )
+        yield _with_defaults(CaseBuilder(rule, fmt, "defaults"), convention)
 
 
-def _with_defaults(b: Bench, defaults: Defaults, start: float) -> Trial:
-    declared = {name: value for name, value in asdict(defaults).items() if value is not None}
+def _with_defaults(b: CaseBuilder, convention: Convention) -> Trial:
+    declared: dict[str, Any] = convention.defaults or {}
     eps = declared.get("eps", b.eps)
     histories = [b.near(size, 3) for size in (eps, 8 * eps, math.sqrt(eps), 1, 4)]
     draft = Draft("no-arguments", histories, **declared)
-    if start and b.algorithm == "rmsprop":  # ε shows only once the start value is forgotten
+    if (
+        convention.start and "rho" in b.rule.settings
+    ):  # ε shows only once the start value is forgotten
         there_and_back = [[*history, *(-g for g in history)] for history in histories]
         draft = replace(draft, histories=there_and_back, rounds=300, period=6)
     tier: Tier = "required" if eps >= b.fmt.tiny else "hazard"

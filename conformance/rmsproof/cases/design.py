@@ -8,17 +8,17 @@ from msgspec.structs import replace
 from rmsproof_spec.band.rounding import Model
 from rmsproof_spec.band.tiers import dependable_rounds
 from rmsproof_spec.formats import Array, Format
-from rmsproof_spec.rules import RULES, Algorithm
+from rmsproof_spec.rules import Rule
 
 from ..model.case import Case
 from ..model.stored import Inputs
-from .drafting import Bench
+from .drafting import CaseBuilder
 from .families import FAMILIES
 
 
-def designed(algorithm: Algorithm, fmt: Format, seed: int) -> Iterator[Inputs]:
+def designed(rule: Rule, fmt: Format, seed: int) -> Iterator[Inputs]:
     for name, family in FAMILIES.items():
-        bench = Bench(algorithm, fmt, name, seed)
+        bench = CaseBuilder(rule, fmt, name, seed)
         for draft in family.drafts(bench):
             inputs = bench.inputs(draft, family.hunts, family.tier)
             if family.tier == "hazard" or not inputs.rounds:
@@ -33,7 +33,7 @@ def is_required(case: Case) -> bool:
 
 def _required_rounds(case: Case) -> Array:
     run = case.run(np.broadcast_to(case.x, case.grads.shape))
-    return dependable_rounds(RULES[case.algorithm], Model.native(case.format), run)
+    return dependable_rounds(case.rule, Model.native(case.format), run)
 
 
 def trimmed(inputs: Inputs) -> Inputs | None:

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from rmsproof_spec.formats import FLOAT16, Format
-from rmsproof_spec.rules import Algorithm
+from rmsproof_spec.rules import Rule
 
 from ..model.case import Tier
 from ..model.stored import Inputs
@@ -23,7 +23,7 @@ class Draft(Struct, frozen=True):
     name: str
     histories: Sequence[History]
     lr: float | Sequence[float] = 0.1
-    rho: float = 0.9  # dropped for AdaGrad
+    rho: float = 0.9  # dropped for a rule that has none
     eps: float | None = None  # None: the usual one for the format
     x: float | Sequence[float] = 0.0  # at 0, x drowns no part of the first step
     accumulator: Sequence[float] | None = None
@@ -33,12 +33,12 @@ class Draft(Struct, frozen=True):
     hunts: str = ""  # in place of the family's
 
 
-class Bench:
-    """An algorithm, a format, and random numbers that are the same on every platform."""
+class CaseBuilder:
+    """A rule, a format, and random numbers that are the same on every platform."""
 
-    def __init__(self, algorithm: Algorithm, fmt: Format, family: str, seed: int = 0) -> None:
-        self.algorithm, self.fmt, self.family = algorithm, fmt, family
-        self._random = Random(f"{algorithm}/{fmt.name}/{family}/{seed}").random
+    def __init__(self, rule: Rule, fmt: Format, family: str, seed: int = 0) -> None:
+        self.rule, self.fmt, self.family = rule, fmt, family
+        self._random = Random(f"{rule.name}/{fmt.name}/{family}/{seed}").random
         self.top = math.frexp(fmt.huge)[1] - 1  # the exponent of the highest binade
         self.eps = 1e-3 if fmt is FLOAT16 else 1e-8
 
@@ -65,13 +65,13 @@ class Bench:
             return list(np.clip(rounded, -self.fmt.huge, self.fmt.huge).tolist())
 
         return Inputs(
-            id=f"{self.algorithm}/{self.fmt.name}/{self.family}/{draft.name}",
+            id=f"{self.rule.name}/{self.fmt.name}/{self.family}/{draft.name}",
             tier=tier,
             hunts=draft.hunts or hunts,
             rounds=draft.rounds or stored,
             period=draft.period if draft.rounds else 0,
             lr=np.broadcast_to(np.asarray(draft.lr, float), stored).tolist(),
-            rho=float(draft.rho) if self.algorithm == "rmsprop" else None,
+            rho=float(draft.rho) if "rho" in self.rule.settings else None,
             eps=self.eps if draft.eps is None else float(draft.eps),
             options=draft.options,
             x=held(np.broadcast_to(draft.x, d)),
@@ -82,7 +82,7 @@ class Bench:
 
 class Family(Struct, frozen=True):
     hunts: str
-    drafts: Callable[[Bench], Iterable[Draft]]
+    drafts: Callable[[CaseBuilder], Iterable[Draft]]
     tier: Tier = "required"
 
 

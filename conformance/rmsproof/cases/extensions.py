@@ -1,26 +1,22 @@
 """Cases for the extensions, alone and in every combination. Their bands are computed at run time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import combinations
 
 from rmsproof_spec.formats import Format
-from rmsproof_spec.rules import OPTIONS, Algorithm
+from rmsproof_spec.rules import Rule
 
 from ..model.trial import Part, Trial
-from .drafting import Bench, Draft, Family, History
+from .drafting import CaseBuilder, Draft, Family, History
 
-USUAL: dict[str, bool | float] = {
-    "momentum": 0.75,
-    "centered": True,
-    "weight_decay": 0.3,
-    "lr_decay": 0.3,
-    "start": 0.7,
-    "maximize": True,
-}
 _ZIGZAG = [0.25, 0.5, 0.125, 0.75, 0.3]
 
 
-def _ordinary(b: Bench, name: str, **options: bool | float) -> Draft:
+def usual(rule: Rule, names: Iterable[str]) -> dict[str, float]:
+    return {name: rule.settings[name].values[0] for name in names}
+
+
+def _ordinary(b: CaseBuilder, name: str, **options: bool | float) -> Draft:
     """Both signs, a pause and a silent coordinate, with ε and x large enough to matter."""
     paused = [b.value(1), 0, 0, b.value(), 0]
     histories: list[History] = [*(b.varied(5) for _ in range(5)), paused, [0] * 5]
@@ -28,7 +24,7 @@ def _ordinary(b: Bench, name: str, **options: bool | float) -> Draft:
     return Draft(name, histories, lr=0.3, rho=0.75, eps=0.3, x=x, options=options)
 
 
-def momentum(b: Bench) -> Iterator[Draft]:
+def momentum(b: CaseBuilder) -> Iterator[Draft]:
     yield _ordinary(b, "steady", momentum=0.9)
     yield _ordinary(b, "slight", momentum=0.1)
     histories = [b.varied(5) for _ in range(4)]
@@ -36,13 +32,13 @@ def momentum(b: Bench) -> Iterator[Draft]:
     yield Draft("coasting", [[b.value(), *[0] * 11] for _ in range(2)], options={"momentum": 0.99})
 
 
-def centered(b: Bench) -> Iterator[Draft]:
+def centered(b: CaseBuilder) -> Iterator[Draft]:
     yield _ordinary(b, "ordinary", centered=True)
     histories: list[History] = [[0, 0, 0], [0, b.value(), 0], [2, 2, 2], b.varied(3)]
     yield Draft("small-eps", histories, options={"centered": True})
 
 
-def weight_decay(b: Bench) -> Iterator[Draft]:
+def weight_decay(b: CaseBuilder) -> Iterator[Draft]:
     yield _ordinary(b, "ordinary", weight_decay=0.3)
     histories: list[History] = [[0] * 3, [0] * 3, b.varied(3), b.varied(3), b.varied(3)]
     x = [*b.values(4, 6), b.value(-3)]
@@ -51,25 +47,25 @@ def weight_decay(b: Bench) -> Iterator[Draft]:
     yield Draft("schedule", histories, _ZIGZAG, x=b.values(3), options={"weight_decay": 0.125})
 
 
-def lr_decay(b: Bench) -> Iterator[Draft]:
+def lr_decay(b: CaseBuilder) -> Iterator[Draft]:
     yield _ordinary(b, "ordinary", lr_decay=0.5)
     yield Draft("schedule", [b.varied(5) for _ in range(3)], _ZIGZAG, options={"lr_decay": 0.01})
 
 
-def start(b: Bench) -> Iterator[Draft]:
+def start(b: CaseBuilder) -> Iterator[Draft]:
     for value in (0.0, 0.1, 30.0):
         yield _ordinary(b, f"{value:g}", start=value)
 
 
-def maximize(b: Bench) -> Iterator[Draft]:
+def maximize(b: CaseBuilder) -> Iterator[Draft]:
     yield _ordinary(b, "ordinary", maximize=True)
 
 
-def combined(b: Bench) -> Iterator[Draft]:
-    names = OPTIONS[b.algorithm]
+def combined(b: CaseBuilder) -> Iterator[Draft]:
+    names = b.rule.options
     for count in range(2, len(names) + 1):
         for chosen in combinations(names, count):
-            yield _ordinary(b, "+".join(chosen), **{name: USUAL[name] for name in chosen})
+            yield _ordinary(b, "+".join(chosen), **usual(b.rule, chosen))
 
 
 EXTENSIONS: dict[str, Family] = {
@@ -83,11 +79,11 @@ EXTENSIONS: dict[str, Family] = {
 }
 
 
-def extension_trials(algorithm: Algorithm, fmt: Format, offered: frozenset[str]) -> Iterator[Trial]:
+def extension_trials(rule: Rule, fmt: Format, offered: frozenset[str]) -> Iterator[Trial]:
     """An option that the target lacks gets one trial, by which it is counted."""
     for name, family in EXTENSIONS.items():
-        bench = Bench(algorithm, fmt, name)
-        allowed = offered if name == "combined" else set(OPTIONS[algorithm])
+        bench = CaseBuilder(rule, fmt, name)
+        allowed = offered if name == "combined" else set(rule.options)
         for draft in (d for d in family.drafts(bench) if set(d.options) <= allowed):
             yield Trial((Part(bench.inputs(draft, family.hunts).case()),), "extension")
             if not set(draft.options) <= offered:

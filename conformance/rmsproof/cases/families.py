@@ -12,26 +12,26 @@ from msgspec.structs import replace
 
 from rmsproof_spec.formats import FLOAT16, FLOAT32
 
-from .drafting import Bench, Draft, Family, spread
+from .drafting import CaseBuilder, Draft, Family, spread
 from .hazards import hazards
 
 LONG = 4200  # rounds: past 2¹²
 
 
-def worked_example(b: Bench) -> Iterator[Draft]:
+def worked_example(b: CaseBuilder) -> Iterator[Draft]:
     yield Draft("two-rounds", [[2, 2]])
 
 
-def empty(b: Bench) -> Iterator[Draft]:
+def empty(b: CaseBuilder) -> Iterator[Draft]:
     yield Draft("no-rounds", [[], [], []], x=[1.5, 0, -3])
 
 
-def mixed(b: Bench) -> Iterator[Draft]:
+def mixed(b: CaseBuilder) -> Iterator[Draft]:
     histories = [*(b.varied(3) for _ in range(11)), [0, 0, b.value()], [b.value(), 0, b.value()]]
     yield Draft("three-rounds", histories, lr=0.3, rho=0.75, eps=0.3, x=b.values(13, -4))
 
 
-def zeros(b: Bench) -> Iterator[Draft]:
+def zeros(b: CaseBuilder) -> Iterator[Draft]:
     x = [0, *map(b.value, spread(2 - b.top, b.top - 1, 8)), 1, -3]
     yield Draft("throughout", [[0, -0.0, 0]] * len(x), x=x)
     yield Draft("least-eps", [[0, 0], [0, 1]], eps=4 * b.fmt.tiny)
@@ -42,7 +42,7 @@ def zeros(b: Bench) -> Iterator[Draft]:
     yield Draft("long-silence", [[b.value(3), *[0] * 13, b.value()] for _ in range(2)])
 
 
-def signs(b: Bench) -> Iterator[Draft]:
+def signs(b: CaseBuilder) -> Iterator[Draft]:
     patterns = list(product((1, -1), repeat=3))
     histories = [[s * abs(g) for s, g in zip(p, b.varied(3), strict=True)] for p in patterns]
     yield Draft("every-pattern", histories, x=[0.0625, -0.0625] * 4)
@@ -50,7 +50,7 @@ def signs(b: Bench) -> Iterator[Draft]:
     yield Draft("all-negative", [[-abs(g) for g in b.varied(3)] for _ in range(3)], x=-0.25)
 
 
-def gradient_range(b: Bench) -> Iterator[Draft]:
+def gradient_range(b: CaseBuilder) -> Iterator[Draft]:
     edge = b.top // 2  # of the gradients whose squares the format holds
     middle = range(max(-edge, -40), min(edge, 24))
     yield Draft("each-binade", [b.values(2, e) for e in middle], lr=1, rho=0.5)
@@ -60,7 +60,7 @@ def gradient_range(b: Bench) -> Iterator[Draft]:
     yield Draft("largest", largest, lr=0.5, rho=0.5)
 
 
-def parameter_range(b: Bench) -> Iterator[Draft]:
+def parameter_range(b: CaseBuilder) -> Iterator[Draft]:
     for e in spread(8 - b.top, b.top - 8, 5):  # η follows x, so that x does not drown the step
         histories = [b.values(2) for _ in range(4)]
         yield Draft(f"near-2^{e}", histories, lr=math.ldexp(1.3, e), rho=0.5, x=b.values(4, e))
@@ -69,14 +69,14 @@ def parameter_range(b: Bench) -> Iterator[Draft]:
     yield Draft("zero-crossing", [[1, 1, -1], [-1, -1, 1]], lr=0.5, rho=0.5, x=[0.75, -0.75])
 
 
-def epsilon(b: Bench) -> Iterator[Draft]:
+def epsilon(b: CaseBuilder) -> Iterator[Draft]:
     for eps in (1e-100, 1e-16, 1e-12, 1e-10, 1e-8, 1e-5, 1e-3, 0.1, 1, 30):
         sizes = [*(eps * 2.0**e for e in (-10, -3, 0, 2, 5, 12)), math.sqrt(eps), 1]
         yield Draft(f"{eps:g}", [b.near(size, 3) for size in sizes], lr=0.25, rho=0.75, eps=eps)
 
 
-def rho(b: Bench) -> Iterator[Draft]:
-    if b.algorithm != "rmsprop":
+def rho(b: CaseBuilder) -> Iterator[Draft]:
+    if "rho" not in b.rule.settings:
         return
     decimal = {f"{r:g}": r for r in (0, 1e-13, 1e-4, 0.1, 0.3, 0.5, 0.9, 0.95, 0.99, 0.999, 0.9999)}
     dyadic = {f"1-2^-{n}": 1 - 2.0**-n for n in (4, 8, 11, 20, 45)}
@@ -85,12 +85,12 @@ def rho(b: Bench) -> Iterator[Draft]:
         yield Draft(name, [rising, falling, b.values(4, 3), b.values(4, 1)], rho=value)
 
 
-def learning_rate(b: Bench) -> Iterator[Draft]:
+def learning_rate(b: CaseBuilder) -> Iterator[Draft]:
     for lr in (1e-9, 1e-5, 1e-3, 0.01, 2**-4, 1, 2, 3, 1000):
         yield Draft(f"{lr:g}", [b.varied(3) for _ in range(4)], lr=lr, rho=0.5 if lr > 1 else 0.9)
 
 
-def schedule(b: Bench) -> Iterator[Draft]:
+def schedule(b: CaseBuilder) -> Iterator[Draft]:
     rates = {
         "warm-up": [0.01, 0.02, 0.04, 0.08, 0.16, 0.16],
         "one-drop": [0.5, 0.5, 0.5, 0.5, 0.05, 0.05],
@@ -101,22 +101,22 @@ def schedule(b: Bench) -> Iterator[Draft]:
         yield Draft(name, [b.varied(6) for _ in range(3)], lr=lr, rho=0.75)
 
 
-def spike(b: Bench) -> Iterator[Draft]:
+def spike(b: CaseBuilder) -> Iterator[Draft]:
     high, low = (6, -2) if b.fmt is FLOAT16 else (10, -7)
     early = [b.value(high), *b.values(39, low)]
     late = [*b.values(8, low), b.value(high), *b.values(31, low)]
     yield Draft("forgetting", [early, late], rho=0.5)
     drops = [[100, 0.01], [100, 0.25], [-96, 0.5], [b.value(high), b.value(low)]]
     for name, value in (("no-memory", 0), ("short-memory", 2**-10)):
-        if b.algorithm == "rmsprop" or value == 0:
+        if "rho" in b.rule.settings or value == 0:
             yield Draft(name, drops, lr=1, rho=value)
 
 
-def constant(b: Bench) -> Iterator[Draft]:
+def constant(b: CaseBuilder) -> Iterator[Draft]:
     yield Draft("worked-example", [[2], [-1.3]], rounds=64)
 
 
-def long(b: Bench) -> Iterator[Draft]:
+def long(b: CaseBuilder) -> Iterator[Draft]:
     # Signs that alternate keep x small, so that it does not drown the late steps.
     first, second = ([abs(g) for g in b.varied(3)] for _ in range(2))
     histories = [[8, *first, *(-g for g in first)], [1, *second, *(-g for g in second)]]
@@ -127,7 +127,7 @@ def long(b: Bench) -> Iterator[Draft]:
     yield replace(draft, name="scheduled", lr=[0.1, *[0.2, 0.1, 0.3] * 2], rho=0.9 if wide else 0.5)
 
 
-def given_accumulator(b: Bench) -> Iterator[Draft]:
+def given_accumulator(b: CaseBuilder) -> Iterator[Draft]:
     edge = b.top // 2
     exponents = list(spread(3 - edge, edge - 2, 12))
     for name, shift in (("comparable", 0), ("dominant", -4), ("negligible", 1)):
@@ -137,7 +137,7 @@ def given_accumulator(b: Bench) -> Iterator[Draft]:
     yield Draft("zero-gradient", [[0], [0]], accumulator=[1.5, 100], x=[1, -2])
 
 
-def exact_arithmetic(b: Bench) -> Iterator[Draft]:
+def exact_arithmetic(b: CaseBuilder) -> Iterator[Draft]:
     # With √r lost beside ε, and η and g powers of two, the model leaves only the division to err.
     # The step then lies just below a power of two, where an ulp of x is smallest.
     e = 9 if b.fmt is FLOAT16 else b.fmt.precision + 4
@@ -149,7 +149,7 @@ def exact_arithmetic(b: Bench) -> Iterator[Draft]:
     yield Draft("root", histories, lr=1, rho=0.75, eps=2.0 ** max(2 - b.top, -80))
 
 
-def everyday(b: Bench) -> Iterator[Draft]:
+def everyday(b: CaseBuilder) -> Iterator[Draft]:
     for name, lr, value, eps in (
         ("slow", 0.01, 0.99, 1e-8),
         ("fast", 0.001, 0.9, 1e-7),

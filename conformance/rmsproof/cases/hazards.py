@@ -9,17 +9,17 @@ from collections.abc import Iterator
 
 from rmsproof_spec.formats import FLOAT16, FLOAT32, FLOAT64
 
-from .drafting import Bench, Draft
+from .drafting import CaseBuilder, Draft
 
 
-def hazards(b: Bench) -> Iterator[Draft]:
+def hazards(b: CaseBuilder) -> Iterator[Draft]:
     if b.fmt in (FLOAT16, FLOAT32):
         yield from _of_range(b)
     if b.fmt is not FLOAT64:
         yield from _of_precision(b)
 
 
-def _of_range(b: Bench) -> Iterator[Draft]:
+def _of_range(b: CaseBuilder) -> Iterator[Draft]:
     fmt, edge = b.fmt, b.top // 2
     yield Draft(
         "eps-underflows",
@@ -55,9 +55,9 @@ def _of_range(b: Bench) -> Iterator[Draft]:
     )
 
 
-def _of_precision(b: Bench) -> Iterator[Draft]:
+def _of_precision(b: CaseBuilder) -> Iterator[Draft]:
     fmt = b.fmt
-    if b.algorithm == "rmsprop":
+    if "rho" in b.rule.settings:
         yield Draft(
             "rho-rounds-to-one",
             [b.values(3, 4) for _ in range(2)],

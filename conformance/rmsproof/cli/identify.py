@@ -60,8 +60,8 @@ def identify(
             {"version": 1, "identified": known, "algorithms": identities, "findings": findings}
         )
     if save and known:
-        conventions = {identity.algorithm: identity.convention for identity in identities}
-        files[save] = dialect_bytes(save, Dialect(version=1, name=save.stem, **conventions))
+        conventions = {i.algorithm: i.convention for i in identities if i.convention}
+        files[save] = dialect_bytes(save, Dialect(save.stem, conventions))
     deliver("\n\n".join("\n".join(_text(identity)) for identity in identities), files)
     if save and not known:
         reason = f"{save} is not written: no known formula accounts for all of this"

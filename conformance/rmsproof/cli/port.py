@@ -25,12 +25,12 @@ def port(
     json: shared.Json = None,
 ) -> None:
     """Print code that follows a recipe in another library, and say what cannot match."""
-    from rmsproof_spec.domain import algorithm_named
+    from rmsproof_spec.domain import rule_named
 
     from ..io import files
     from ..model.options import assignments
     from ..port import port
 
     guard({"json": json})
-    ported = port(source, destination, algorithm_named(algorithm), assignments(arguments))
+    ported = port(source, destination, rule_named(algorithm).name, assignments(arguments))
     deliver(str(ported).removesuffix("\n"), {json: files.json_bytes(ported)} if json else {})

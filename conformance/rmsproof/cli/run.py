@@ -33,18 +33,18 @@ def run(
     from ..io.files import json_bytes
     from ..model.options import load_dialect
     from ..run.plot import figure, steps
-    from ..run.problem import QUANTITIES, read_problem
+    from ..run.problem import QUANTITIES, read_problem, solve
 
     guard({"plot": plot, "json": json}, Request(dialect=dialect), [("the problem", file)])
     problem, convention = read_problem(file), load_dialect(dialect or "reference")
     sys.set_int_max_str_digits(0)  # the input's numbers are bounded, but an exact result's are not
-    rows = problem.solve(convention, digits, analytic)
+    rows = solve(problem, convention, digits, analytic)
     texts = {str(name): [list(map(str, row[name])) for row in rows] for name in QUANTITIES}
     files = {}
     if plot:
         files[plot] = figure(plot, steps(problem, convention, analytic))
     if json:
-        about = {"algorithm": problem.algorithm, "dialect": convention.name, "digits": digits}
+        about = {"algorithm": problem["algorithm"], "dialect": convention.name, "digits": digits}
         files[json] = json_bytes({"version": 1, **about, **texts, "step": texts["step"][1:]})
     deliver("\n".join(_table(texts)), files)
 

@@ -126,10 +126,12 @@ def list_(
     json: shared.Json = None,
 ) -> None:
     """Show each vector's id, tier, size and purpose."""
-    from rmsproof_spec.deviations import CATALOGUE
+    from rmsproof_spec.deviations import catalogue
+    from rmsproof_spec.rules import RULES
 
-    if kills and kills not in CATALOGUE:
-        raise UsageError(f"--kills: expected one of {', '.join(CATALOGUE)}, got {kills!r}")
+    faults = {name: name for rule in RULES.values() for name in catalogue(rule)}
+    if kills and kills not in faults:
+        raise UsageError(f"--kills: expected one of {', '.join(faults)}, got {kills!r}")
     files = _stored(folder, algorithm, dtype, json)
     vectors = [v for file in files for v in file.vectors if kills is None or kills in v.kills]
     lines = (f"{v.id:<52} {v.tier:<8} T={v.rounds:<5} d={len(v.x):<3} {v.hunts}" for v in vectors)

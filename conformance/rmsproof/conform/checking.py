@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rmsproof_spec.deviations import Formula
-from rmsproof_spec.dialects import Convention, Dialect
+from rmsproof_spec.dialects import Convention, Dialect, best_fit, choices_in_words
 from rmsproof_spec.formats import FORMATS, FormatName
-from rmsproof_spec.rules import Algorithm
+from rmsproof_spec.rules import RULES, Rule
 
 from ..errors import UsageError
 from ..model.case import Case
@@ -27,6 +28,7 @@ from ..model.options import (
 )
 from ..model.outcome import Outcome
 from ..model.report import Comparison, Finding, Report, Result
+from ..render.text import CheckReport
 from ..targets import open_target
 from ..vectors.store import load_cases
 from . import defaults
@@ -92,7 +94,7 @@ class Examination(Struct):
 
 
 def check_target(target: Target, options: Options) -> Report:
-    algorithms, unchecked = algorithms_to_check(target, options)
+    rules, unchecked = rules_to_check(target, options)
     description = target.description
     results: list[Result] = []
     findings: list[Finding] = []
@@ -103,8 +105,8 @@ def check_target(target: Target, options: Options) -> Report:
     blown_up: list[str] = []
     conventions: dict[str, str] = {}
     default_moves: dict[str, dict[str, str]] = {}
-    for algorithm in algorithms:
-        seen = examine(target, algorithm, options)
+    for rule in rules:
+        algorithm, seen = rule.name, examine(target, rule, options)
         results += seen.results
         editions += seen.editions
         if binding := description.offers[algorithm].binding:
@@ -126,12 +128,12 @@ def check_target(target: Target, options: Options) -> Report:
             comparisons += filter(None, [diagnosis.comparison])
             formula = next(iter(diagnosis.formulas), formula)
         if chosen := _chosen_conventions(seen, formula):
-            notes.append(f"{algorithm} uses {' and '.join(chosen.values())}")
+            notes += choices_in_words(rule, chosen)
             conventions |= {f"{algorithm}/{option}": choice for option, choice in chosen.items()}
     unchecked += unmet_requests(results, options)
     if not results:
         raise UsageError("; ".join(unchecked) or "no case matches what was asked for")
-    return Report(
+    return CheckReport(
         target=description.name,
         dialect=options.dialect.name,
         strict=options.strict,
@@ -152,47 +154,47 @@ def check_target(target: Target, options: Options) -> Report:
     )
 
 
-def algorithms_to_check(target: Target, options: Options) -> tuple[list[Algorithm], list[str]]:
+def rules_to_check(target: Target, options: Options) -> tuple[list[Rule], list[str]]:
     """Those that both target and dialect have; and, for any other that was named, why not."""
     offers, dialect = target.description.offers, options.dialect
-    algorithms, reasons = [], []
+    rules, reasons = [], []
     for algorithm in options.algorithms or offers:
         if algorithm not in offers:
             reasons.append(f"the target has no {algorithm}")
-        elif dialect.convention(algorithm) is None:
+        elif algorithm not in dialect.conventions:
             reasons.append(f"the dialect {dialect.name!r} has no {algorithm}")
         else:
-            algorithms.append(algorithm)
-    if not algorithms:
-        raise UsageError("; ".join(reasons) or "the target has neither rmsprop nor adagrad")
-    return algorithms, reasons if options.algorithms else []
+            rules.append(RULES[algorithm])
+    if not rules:
+        raise UsageError("; ".join(reasons) or f"the target has none of {', '.join(RULES)}")
+    return rules, reasons if options.algorithms else []
 
 
-def examine(target: Target, algorithm: Algorithm, options: Options) -> Examination:
-    offer = target.description.offers[algorithm]
+def examine(target: Target, rule: Rule, options: Options) -> Examination:
+    offer = target.description.offers[rule.name]
     outcomes: list[Outcome] = []
     editions = []
     for dtype in options.dtypes or _usual_formats(offer.dtypes, options):
-        trials, edition = trials_for(algorithm, dtype, offer.features, options)
+        trials, edition = trials_for(rule, dtype, offer.features, options)
         editions.append(edition)
         for path in offer.paths:
-            outcomes += map(Runner(target, algorithm, dtype, path).attempt, trials)
+            outcomes += map(Runner(target, rule, dtype, path).attempt, trials)
 
-    # Where the dialect leaves a convention open, one choice must serve for every case.
-    convention = options.dialect.convention(algorithm) or Convention()
-    formulas = convention.formulas(algorithm)
-    results = [outcome.result(formulas[0]) for outcome in outcomes]
-    best = Examination(convention, formulas[0], outcomes, results, editions)
-    options_used = [outcome.trial.needs for outcome in outcomes]
-    for formula in formulas[1:]:
-        at_stake = {change.deviation.option for change in formula.changes}
-        affected = [bool(at_stake & used) for used in options_used]
-        if any(a and r.status == "fail" for a, r in zip(affected, best.results, strict=True)):
-            again = zip(outcomes, results, affected, strict=True)
-            others = [outcome.result(formula) if redo else old for outcome, old, redo in again]
-            if _failures(others) < _failures(best.results):
-                best = Examination(convention, formula, outcomes, others, editions)
-    return best
+    @cache
+    def result(i: int, formula: Formula) -> Result:
+        return outcomes[i].result(formula)
+
+    def results(formula: Formula) -> list[Result]:
+        return [result(i, formula.under(settled | o.trial.needs)) for i, o in enumerate(outcomes)]
+
+    def failures(formula: Formula) -> int:
+        pairs = zip(outcomes, results(formula), strict=True)
+        return _failures([r for o, r in pairs if o.trial.needs.intersection(convention.open)])
+
+    convention = options.dialect.convention(rule)
+    settled = set(rule.options) - set(convention.open)
+    formula = best_fit(convention.formulas(rule), failures)
+    return Examination(convention, formula, outcomes, results(formula), editions)
 
 
 def _usual_formats(offered: tuple[FormatName, ...], options: Options) -> tuple[FormatName, ...]:
@@ -208,20 +210,12 @@ def _failures(results: list[Result]) -> int:
 
 def _chosen_conventions(seen: Examination, formula: Formula) -> dict[str, str]:
     """By option, where the dialect leaves it open and `formula` reproduces the option's cases."""
-    names = {change.name for change in formula.changes}
     shown = {
-        result.family
+        result.family.replace("-", "_")
         for result in seen.results
         if result.status == "pass" or (result.judged and formula != seen.formula)
     }
-    convention, chosen = seen.convention, {}
-    if convention.momentum == "either" and "momentum" in shown:
-        side = "inside" if "lr-inside-momentum" in names else "outside"
-        chosen["momentum"] = f"momentum with η {side} the buffer"
-    if convention.weight_decay == "either" and "weight-decay" in shown:
-        kind = "decoupled" if "decoupled-decay" in names else "coupled"
-        chosen["weight_decay"] = f"{kind} weight decay"
-    return chosen
+    return seen.convention.chosen(formula, shown)
 
 
 def _with_defaults(target: Target, seen: Examination) -> Iterator[tuple[Runner, list[Case]]]:
@@ -232,7 +226,7 @@ def _with_defaults(target: Target, seen: Examination) -> Iterator[tuple[Runner, 
     answered = [(o.trial.case, o.path) for o in seen.outcomes if o.sightings]
     for dtype, path in dict.fromkeys((case.dtype, path) for case, path in answered):
         own = (case for case, on in answered if (case.dtype, on) == (dtype, path))
-        yield Runner(target, algorithm, dtype, path), [c for c in own if c.tier == "hazard"]
+        yield Runner(target, seen.formula.base, dtype, path), [c for c in own if c.tier == "hazard"]
 
 
 def _advice(target: Target, seen: Examination, options: Options) -> Iterator[str]:
@@ -240,7 +234,7 @@ def _advice(target: Target, seen: Examination, options: Options) -> Iterator[str
     answered = next((outcome for outcome in seen.outcomes if outcome.sightings), None)
     live = "layout" in target.description.offers[algorithm].features
     if answered and live and not (options.cases or options.replay):
-        runner = Runner(target, algorithm, answered.trial.case.dtype, answered.path)
+        runner = Runner(target, seen.formula.base, answered.trial.case.dtype, answered.path)
         if accepted := ", ".join(runner.accepted_outside_domain()):
             yield f"{algorithm} accepts settings outside the domain: {accepted}"
 

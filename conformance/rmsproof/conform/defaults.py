@@ -37,12 +37,12 @@ def _last_iterate(runner: Runner, grads: Array) -> Array | None:
     trivial = runner.trivial().case
     case = replace(
         trivial,
-        id=f"{runner.algorithm}/{runner.dtype}/probe/defaults",
+        id=f"{runner.rule.name}/{runner.dtype}/probe/defaults",
         x=np.zeros(grads.shape[1]),
         grads=grads,
         lr=np.full(len(grads), trivial.lr[0]),
     )
-    unset = frozenset({"lr", *case.settings.given()})
+    unset = frozenset(case.rule.core)
     trial = Trial((Part(case),), "behaviour", frozenset({"defaults"}), defaulted=unset)
     sightings = runner.attempt(trial).sightings
     return sightings[0].observation.x[-1] if sightings else None

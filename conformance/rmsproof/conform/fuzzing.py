@@ -10,17 +10,16 @@ from msgspec import Struct, json
 from msgspec.structs import replace
 
 from rmsproof_spec.deviations import Formula
-from rmsproof_spec.rules import OPTIONS, Algorithm, Settings
+from rmsproof_spec.rules import Rule
 
 from .. import strategies
-from ..cases.extensions import USUAL
 from ..model.job import Target
 from ..model.options import Options
 from ..model.report import Result
 from ..model.stored import Inputs
 from ..model.trial import Part, Trial
 from ..vectors import store
-from .checking import algorithms_to_check, examine
+from .checking import examine, rules_to_check
 from .omissions import outside_the_dialect
 from .running import Runner
 
@@ -55,19 +54,19 @@ class _OutOfTime(BaseException):
 
 def fuzz(target: Target, options: Options, seed: int, examples: int, seconds: float) -> Campaign:
     """Share the examples and the time among algorithms, formats and paths; stop at a failure."""
-    algorithms, unchecked = algorithms_to_check(target, options)
+    rules, unchecked = rules_to_check(target, options)
     campaign, deadline = Campaign(seed, unchecked=unchecked), time.monotonic() + seconds
-    formulas = {algorithm: _formula(target, algorithm, options) for algorithm in algorithms}
+    formulas = {rule: _formula(target, rule, options) for rule in rules}
     runners = [
-        Runner(target, algorithm, dtype, path)
-        for algorithm in algorithms
-        for dtype in options.dtypes or target.description.offers[algorithm].dtypes
-        for path in target.description.offers[algorithm].paths
+        Runner(target, rule, dtype, path)
+        for rule in rules
+        for dtype in options.dtypes or target.description.offers[rule.name].dtypes
+        for path in target.description.offers[rule.name].paths
     ]
     able = [runner for runner in runners if not runner.refusal()]
     campaign.skipped += outside_the_dialect(target.description, options).values()
     for runner in (runner for runner in runners if runner not in able):
-        formats = {other.dtype for other in able if other.algorithm == runner.algorithm}
+        formats = {other.dtype for other in able if other.rule is runner.rule}
         needed = not formats or (options.dtypes and runner.dtype not in formats)
         said = campaign.unchecked if needed else campaign.skipped
         said.append(f"{runner}: {runner.refusal()}")
@@ -75,22 +74,22 @@ def fuzz(target: Target, options: Options, seed: int, examples: int, seconds: fl
         share = (deadline - time.monotonic()) / (len(able) - done)
         count = -(-examples // len(able))
         if options.strict:
-            campaign.failure = _failing_hazard(runner, formulas[runner.algorithm])
+            campaign.failure = _failing_hazard(runner, formulas[runner.rule])
         if not campaign.failure:
-            _search(runner, formulas[runner.algorithm], options, campaign, count, share, deadline)
+            _search(runner, formulas[runner.rule], options, campaign, count, share, deadline)
         if campaign.failure:
             break
     return campaign
 
 
-def _formula(target: Target, algorithm: Algorithm, options: Options) -> Formula:
+def _formula(target: Target, rule: Rule, options: Options) -> Formula:
     """The dialect's; where that leaves a choice, the one that the target makes."""
-    return examine(target, algorithm, replace(options, cases=("momentum", "weight-decay"))).formula
+    return examine(target, rule, replace(options, cases=("momentum", "weight-decay"))).formula
 
 
 def _failing_hazard(runner: Runner, formula: Formula) -> Counterexample | None:
     """The search draws only required cases, so strictness adds the stored hazards."""
-    file = store.load(runner.algorithm, runner.dtype)
+    file = store.load(runner.rule.name, runner.dtype)
     for vector in file.vectors if file else ():
         if vector.tier == "hazard":
             result = runner.attempt(Trial((Part(vector.case()),))).result(formula)
@@ -108,13 +107,8 @@ def _search(
     seconds: float,
     deadline: float,
 ) -> None:
-    convention = options.dialect.convention(runner.algorithm)
-    assert convention
-    undefined = {
-        name
-        for name in OPTIONS[runner.algorithm]
-        if not convention.defines(Settings(eps=1, **{name: USUAL[name]}))  # type: ignore[arg-type]
-    }
+    convention = options.dialect.convention(runner.rule)
+    undefined = {name for name in runner.rule.options if convention.undefined({name: 1})}
     stop = time.monotonic() + seconds
 
     @hypothesis.seed(campaign.seed)
@@ -128,7 +122,7 @@ def _search(
         verbosity=hypothesis.Verbosity.quiet,
     )
     @hypothesis.given(
-        strategies.inputs(runner.algorithm, runner.dtype, runner.offer.features - undefined)
+        strategies.inputs(runner.rule.name, runner.dtype, runner.offer.features - undefined)
     )
     def conforms(inputs: Inputs) -> None:
         if time.monotonic() > (
@@ -137,7 +131,7 @@ def _search(
             raise _OutOfTime
         result = runner.attempt(Trial((Part(inputs.case()),))).result(formula)
         if result.status == "unsupported":
-            if (refusal := f"{runner.algorithm}: {result.message}") not in campaign.skipped:
+            if (refusal := f"{runner.rule.name}: {result.message}") not in campaign.skipped:
                 campaign.skipped.append(refusal)
         elif not campaign.failure:
             campaign.examples += 1

@@ -6,15 +6,14 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rmsproof_spec.deviations import Change, Formula
-from rmsproof_spec.dialects import Convention, Defaults
+from rmsproof_spec.deviations import Formula
+from rmsproof_spec.dialects import DEVIATION_OF, FORMS, Convention, Declared, form_of
 from rmsproof_spec.formats import FORMATS
 from rmsproof_spec.rules import Algorithm
 
-from ..cases.drafting import Bench, Draft, spread
+from ..cases.drafting import CaseBuilder, Draft, spread
 from ..diagnosis import diagnose
 from ..diagnosis.evidence import batches
-from ..diagnosis.examining import FIXED_SETTINGS
 from ..diagnosis.search import Search
 from ..diagnosis.wording import dialects_declaring
 from ..errors import UsageError
@@ -23,7 +22,7 @@ from ..model.options import Options
 from ..model.report import Finding
 from ..model.trial import Part, Trial
 from ..render.formulas import lines
-from .checking import Examination, algorithms_to_check, examine
+from .checking import Examination, examine, rules_to_check
 from .omissions import outside_the_dialect, refusals, why_nothing
 from .running import Runner
 
@@ -44,13 +43,13 @@ class Identity(Struct, frozen=True, kw_only=True):
 
 
 def identify(target: Target, options: Options) -> list[Identity]:
-    algorithms, unchecked = algorithms_to_check(target, options)
+    rules, unchecked = rules_to_check(target, options)
     if unchecked:
         raise UsageError("; ".join(unchecked))
     identities = []
     lacking = tuple(outside_the_dialect(target.description, options).values())
-    for algorithm in algorithms:
-        seen = examine(target, algorithm, options)
+    for rule in rules:
+        seen = examine(target, rule, options)
         identity = _identity(target, seen, options.strict)
         identities.append(replace(identity, skipped=(*lacking, *refusals(seen.results))))
     return identities
@@ -68,7 +67,7 @@ def _identity(target: Target, seen: Examination, strict: bool) -> Identity:
     for other in diagnosis.formulas[1:]:  # a coarser format may be the only one to round badly
         formula = formula.changed(*(c for c in other.changes if c.deviation.loosens))
     answered = [outcome for outcome in seen.outcomes if outcome.sightings]
-    extensions = sorted({o for outcome in answered for o in outcome.trial.case.settings.options()})
+    extensions = sorted({o for outcome in answered for o in outcome.trial.case.extensions})
     by_default = _at_defaults(target, seen, formula)
     convention = _convention(formula, seen.convention, extensions, _defaults(formula, by_default))
     return Identity(
@@ -82,40 +81,40 @@ def _identity(target: Target, seen: Examination, strict: bool) -> Identity:
     )
 
 
-def _defaults(formula: Formula, by_default: Formula | None) -> Defaults | None:
+def _defaults(formula: Formula, by_default: Formula | None) -> dict[str, float | None] | None:
     """A dialect can declare them only if nothing but the settings differs by default."""
-    fixed = [c for c in by_default.changes if c.name in FIXED_SETTINGS] if by_default else []
+    names = {f"{name}-fixed" for name in formula.base.core}
+    fixed = [c for c in by_default.changes if c.name in names] if by_default else []
     if formula.changed(*fixed) != by_default:
         return None
-    return Defaults(**{change.name.removesuffix("-fixed"): change.value for change in fixed})
+    return {change.name.removesuffix("-fixed"): change.value for change in fixed}
 
 
 def _at_defaults(target: Target, seen: Examination, formula: Formula) -> Formula | None:
     """The formula with the numbers that the target uses when it is given as few as it allows."""
-    algorithm = formula.algorithm
+    rule = formula.base
     answered = (outcome for outcome in seen.outcomes if outcome.sightings)
     sharpest = max(answered, key=lambda outcome: outcome.trial.case.format.precision)
-    runner = Runner(target, algorithm, sharpest.trial.case.dtype, sharpest.path)
-    for trial in _with_defaults(Bench(algorithm, FORMATS[runner.dtype], "defaults")):
+    runner = Runner(target, rule, sharpest.trial.case.dtype, sharpest.path)
+    for trial in _with_defaults(CaseBuilder(rule, FORMATS[runner.dtype], "defaults")):
         if sightings := runner.attempt(trial).sightings:
-            guesses = {"lr": 0.01, "rho": 0.9, "eps": 1e-8}
-            start = formula.changed(
-                *(Change(f"{name}-fixed", guesses[name]) for name in trial.defaulted)
-            )
+            start = formula
+            for name in trial.defaulted:
+                start = start.having(f"{name}-fixed", rule.settings[name].typical)
             moves = (*(f"{name}-fixed" for name in sorted(trial.defaulted)), *_BY_DEFAULT)
             evidence = batches([sightings[0].observation])
             return Search(formula, evidence, most=len(moves), among=moves).explanation(start)
     return None
 
 
-def _with_defaults(b: Bench) -> Iterator[Trial]:
+def _with_defaults(b: CaseBuilder) -> Iterator[Trial]:
     histories = [b.values(4, e) for e in spread(max(-40, 4 - b.top // 2), 4, 45)]
     # Odd values, that no default will equal: a setting that is not then fitted has no effect.
     draft = Draft(
         "unknown", histories, lr=0.0123, rho=0.876, eps=3.21e-3, x=b.values(len(histories), -30)
     )
     case = b.inputs(draft, "The defaults.").case()
-    names = [name for name in ("lr", "rho", "eps") if name != "rho" or b.algorithm == "rmsprop"]
+    names = b.rule.core
     for required in range(len(names)):
         yield Trial(
             (Part(case),), "behaviour", frozenset({"defaults"}), None, frozenset(names[required:])
@@ -123,7 +122,10 @@ def _with_defaults(b: Bench) -> Iterator[Trial]:
 
 
 def _convention(
-    formula: Formula, held_to: Convention, extensions: list[str], defaults: Defaults | None
+    formula: Formula,
+    held_to: Convention,
+    extensions: list[str],
+    defaults: dict[str, float | None] | None,
 ) -> Convention:
     changes = {change.name: change for change in formula.changes}
 
@@ -137,8 +139,8 @@ def _convention(
         fields["epsilon"] = "absent"
     if "initial-accumulator" in changes:
         fields["start"] = changes.pop("initial-accumulator").value
-    if "momentum" in extensions:
-        fields["momentum"] = "lr-inside" if declared("lr-inside-momentum") else "lr-outside"
-    if "weight_decay" in extensions:
-        fields["weight_decay"] = "decoupled" if declared("decoupled-decay") else "coupled"
-    return Convention(**fields, defaults=defaults, deviations=tuple(changes.values()))
+    for option in FORMS.keys() & extensions:
+        fields[option] = form_of(formula, option)
+        changes.pop(DEVIATION_OF.get(fields[option], ""), None)
+    deviations = tuple(Declared(change.name, change.value) for change in changes.values())
+    return Convention(**fields, defaults=defaults, deviations=deviations)

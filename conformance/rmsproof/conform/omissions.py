@@ -3,10 +3,7 @@
 from collections.abc import Iterator, Sequence
 from textwrap import shorten
 
-from msgspec.structs import replace
-
-from rmsproof_spec.dialects import REFERENCE
-from rmsproof_spec.rules import ALGORITHMS, OPTIONS
+from rmsproof_spec.rules import RULES
 
 from ..model.job import FEATURES, Description
 from ..model.options import Options
@@ -14,7 +11,7 @@ from ..model.report import Result
 from ..render.summary import counted, grouped, some
 from ..vectors.store import load_cases
 from .running import NOT_OFFERED, not_offered
-from .selection import selects, trials_for
+from .selection import selects
 
 
 def why_nothing(results: Sequence[Result]) -> str:
@@ -29,8 +26,8 @@ def why_nothing(results: Sequence[Result]) -> str:
 
 def unmet_requests(results: Sequence[Result], options: Options) -> Iterator[str]:
     """Each --case that names nothing, and each replayed case that did not run."""
-    for pattern in _unmatched(results, options):
-        if not _names_a_case(pattern, results, options):
+    for pattern in options.cases:
+        if not any(selects((pattern,), result.case) for result in results):
             yield f"no case matches {pattern!r}"
     by_case = grouped(results, lambda result: result.case)
     for name in _replayed(options):
@@ -38,20 +35,6 @@ def unmet_requests(results: Sequence[Result], options: Options) -> Iterator[str]
         if _chosen(name, options) and all(result.status == "unsupported" for result in own):
             why = own[0].message if own else "the target or the dialect lacks its rule or options"
             yield f"{name}: {why}"
-
-
-def _unmatched(results: Sequence[Result], options: Options) -> list[str]:
-    return [p for p in options.cases if not any(selects((p,), r.case) for r in results)]
-
-
-def _names_a_case(pattern: str, results: Sequence[Result], options: Options) -> bool:
-    """Of any algorithm: one selection may serve several, and `rho` is no misspelling for AdaGrad."""
-    anywhere = replace(options, cases=(pattern,), dialect=REFERENCE)
-    return any(
-        trials_for(algorithm, dtype, frozenset({*FEATURES, *OPTIONS[algorithm]}), anywhere)[0]
-        for algorithm in ALGORITHMS
-        for dtype in {result.dtype for result in results}
-    )
 
 
 def _replayed(options: Options) -> list[str]:
@@ -68,27 +51,26 @@ def outside_the_dialect(description: Description, options: Options) -> dict[str,
     return {
         algorithm: f"the dialect {options.dialect.name!r} has no {algorithm}"
         for algorithm in description.offers
-        if not options.algorithms and options.dialect.convention(algorithm) is None
+        if not options.algorithms and algorithm not in options.dialect.conventions
     }
 
 
 def skipped(description: Description, results: Sequence[Result], options: Options) -> Iterator[str]:
     """All that a pass does not vouch for, though it does not stand in the way of one."""
     yield from outside_the_dialect(description, options).values()
-    for pattern in _unmatched(results, options):
-        if _names_a_case(pattern, results, options):
-            yield f"{pattern!r} has no case for this algorithm, target and dialect"
     if others := some(name for name in _replayed(options) if not _chosen(name, options)):
         yield f"replayed cases outside the selection: {others}"
     yield from refusals(results)
     for algorithm in dict.fromkeys(result.algorithm for result in results):
         said = {result.message for result in results if result.algorithm == algorithm}
-        if lacking := [f for f in (*OPTIONS[algorithm], *FEATURES) if not_offered(f) in said]:
+        if lacking := [f for f in (*RULES[algorithm].options, *FEATURES) if not_offered(f) in said]:
             yield f"the target's {algorithm} does not offer: {', '.join(lacking)}"
-        convention = options.dialect.convention(algorithm)
-        varied = description.offers[algorithm].features - {"start"}
+        convention, varied = (
+            options.dialect.conventions[algorithm],
+            description.offers[algorithm].features,
+        )
         undefined = [
-            o for o in OPTIONS[algorithm] if o in varied and not getattr(convention, o, True)
+            o for o in RULES[algorithm].options if o in varied and convention.undefined({o: 1})
         ]
         if undefined:
             yield f"the dialect does not define {algorithm}'s {', '.join(undefined)}"

@@ -6,31 +6,31 @@ import numpy as np
 from msgspec.structs import replace
 
 from rmsproof_spec.formats import FORMATS, FormatName
-from rmsproof_spec.rules import Algorithm
+from rmsproof_spec.rules import SETTINGS, SLOTS, Domain, Rule
 
-from ..cases.drafting import Bench, Draft
-from ..cases.extensions import USUAL
+from ..cases.drafting import CaseBuilder, Draft
+from ..cases.extensions import usual
 from ..model.job import FEATURES, Sparse, Target, TargetFailure, Trace, Unsupported
 from ..model.outcome import Outcome, sighting
 from ..model.trial import Part, Trial
 
-_OUTSIDE_THE_DOMAIN = (("lr", -0.1), ("rho", 1.5), ("rho", -0.5), ("eps", -0.001))
-_PROBED = {*USUAL, "schedule", "accumulator", "sparse"}  # what a trivial case can use
+_OUTSIDE = {Domain.POSITIVE: (-0.1,), Domain.FRACTION: (1.5, -0.5)}
+_PROBED = {*SETTINGS, *SLOTS, "schedule", "sparse"}  # what a trivial case can use
 NOT_OFFERED = "the target does not offer"
 
 
 class Runner:
     """One target, in one algorithm and format, on one of its code paths."""
 
-    def __init__(self, target: Target, algorithm: Algorithm, dtype: FormatName, path: str) -> None:
-        self.target, self.algorithm, self.dtype, self.path = target, algorithm, dtype, path
-        self.offer = target.description.offers[algorithm]
+    def __init__(self, target: Target, rule: Rule, dtype: FormatName, path: str) -> None:
+        self.target, self.rule, self.dtype, self.path = target, rule, dtype, path
+        self.offer = target.description.offers[rule.name]
         self._refusals: dict[frozenset[str], str] = {}
         if dtype in self.offer.declined:
             self._refusals[frozenset()] = f"the target has no {dtype}"
 
     def __str__(self) -> str:
-        return f"{self.algorithm} in {self.dtype}" + (f" ({self.path})" if self.path else "")
+        return f"{self.rule.name} in {self.dtype}" + (f" ({self.path})" if self.path else "")
 
     def attempt(self, trial: Trial) -> Outcome:
         if missing := sorted(trial.needs - self.offer.features):
@@ -83,7 +83,7 @@ class Runner:
             return error.intent == "deliberate"
         if needs:
             return "sparse" in needs
-        others = (Runner(self.target, self.algorithm, f.name, self.path) for f in FORMATS.values())
+        others = (Runner(self.target, self.rule, f.name, self.path) for f in FORMATS.values())
         return any(not other._trivial_error(needs) for other in others)
 
     def _trivial_error(self, needs: frozenset[str]) -> TargetFailure | None:
@@ -103,9 +103,9 @@ class Runner:
             eps=0.125,
             x=1,
             accumulator=[1] * 4 if "accumulator" in needs else None,
-            options={name: USUAL[name] for name in needs & set(USUAL)},
+            options=usual(self.rule, needs.intersection(self.rule.options)),
         )
-        case = Bench(self.algorithm, fmt, "probe").inputs(draft, "A refusal.").case()
+        case = CaseBuilder(self.rule, fmt, "probe").inputs(draft, "A refusal.").case()
         if "sparse" not in needs:
             return Trial((Part(case),))
         gradient = Sparse(np.arange(2, dtype=np.int64), np.ones((2, 2), fmt.dtype))
@@ -115,13 +115,12 @@ class Runner:
         """The senseless settings that the target takes without complaint."""
         job = self.trivial().job(self.path)
         (tensor,) = job.tensors
-        for name, value in _OUTSIDE_THE_DOMAIN:
+        core = ((name, self.rule.settings[name].domain) for name in self.rule.core)
+        for name, value in ((name, v) for name, domain in core for v in _OUTSIDE.get(domain, ())):
             if name == "lr":
                 senseless = replace(tensor, lr=(value,) * len(tensor.lr))
-            elif getattr(tensor.settings, name) is not None:
-                senseless = replace(tensor, settings=replace(tensor.settings, **{name: value}))
             else:
-                continue
+                senseless = replace(tensor, settings=tensor.settings | {name: value})
             try:
                 self.target.run(replace(job, tensors=(senseless,)))
             except (TargetFailure, Unsupported):

@@ -6,9 +6,9 @@ from fnmatch import fnmatchcase
 from msgspec.structs import replace
 
 from rmsproof_spec import DomainError
-from rmsproof_spec.dialects import REFERENCE, Convention
+from rmsproof_spec.dialects import REFERENCE
 from rmsproof_spec.formats import FORMATS, FormatName
-from rmsproof_spec.rules import Algorithm
+from rmsproof_spec.rules import Rule
 
 from ..cases.behaviours import behaviour_trials
 from ..cases.extensions import extension_trials
@@ -26,28 +26,28 @@ LENGTHS = (1, 2, 3, 8, 17, 64, 1001, 3071, 3072, 3073, 2**17 + 29)
 
 
 def trials_for(
-    algorithm: Algorithm, dtype: FormatName, offered: frozenset[str], options: Options
+    rule: Rule, dtype: FormatName, offered: frozenset[str], options: Options
 ) -> tuple[list[Trial], str]:
     """The trials that `options` select, hazards last; and the edition of their vectors."""
-    convention = options.dialect.convention(algorithm) or Convention()
+    convention = options.dialect.convention(rule)
     trials, edition = [], ""
     if options.replay:
         cases = (inputs.case() for path in options.replay for inputs in store.load_cases(path))
         trials = [
-            Trial((Part(case),), "extension" if case.settings.options() else "core")
+            Trial((Part(case),), "extension" if case.extensions else "core")
             for case in cases
-            if (case.algorithm, case.dtype) == (algorithm, dtype)
+            if (case.algorithm, case.dtype) == (rule.name, dtype)
         ]
-    elif file := store.load(algorithm, dtype, options.vectors):
+    elif file := store.load(rule.name, dtype, options.vectors):
         trials, edition = list(_stored(file, "layout" in offered, options)), file.edition
         if options.vectors is None:
-            trials += extension_trials(algorithm, FORMATS[dtype], offered)
-            trials += behaviour_trials(algorithm, FORMATS[dtype], offered, convention)
+            trials += extension_trials(rule, FORMATS[dtype], offered)
+            trials += behaviour_trials(rule, FORMATS[dtype], offered, convention)
     chosen = [
         trial
         for trial in trials
         if selects(options.cases, trial.case.id)
-        and all(convention.defines(part.case.settings) for part in trial.parts)
+        and not any(convention.undefined(part.case.settings) for part in trial.parts)
     ]
     return sorted(chosen, key=lambda trial: trial.case.tier == "hazard"), edition
 

@@ -1,18 +1,18 @@
 """Observations packed side by side, so that a hypothesis meets hundreds of them in one evaluation."""
 
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
+from numpy.typing import DTypeLike
 
 from rmsproof_spec.arithmetic import Floating
-from rmsproof_spec.band.bounds import JUDGED_WITHIN, Band, Run, band, judge, rounds
+from rmsproof_spec.band.bounds import JUDGED_WITHIN, Band, Run, judge, rounds
 from rmsproof_spec.band.rounding import Model
 from rmsproof_spec.deviations import Formula
 from rmsproof_spec.formats import Array, Format
-from rmsproof_spec.rules import RULES, Settings
+from rmsproof_spec.rules import Rule
+from rmsproof_spec.tracing.scan import band
 
 from ..model.observation import Observation
 
@@ -22,6 +22,7 @@ SHORT, MEDIUM = 6, 64  # rounds: runs of like length share a batch
 class Batch(Struct, frozen=True):
     """Runs in one format with the same extensions. Each number in `run` has an entry per column."""
 
+    rule: Rule
     fmt: Format
     run: Run
     valid: Array  # (T, n): false past the end of a shorter run
@@ -33,22 +34,27 @@ class Batch(Struct, frozen=True):
             return np.asarray(self.run.x[:-1] - self.run.x[1:])
 
     @property
-    def kind(self) -> tuple[frozenset[str], bool]:
-        return self.run.settings.options(), self.run.accumulator is not None
+    def extensions(self) -> frozenset[str]:
+        return self.rule.extensions(self.run.settings)
 
-    def select(self, columns: Any, length: int | None = None) -> "Batch":
+    @property
+    def kind(self) -> tuple[frozenset[str], bool]:
+        return self.extensions, bool(self.run.state)
+
+    def select(self, columns: Array, length: int | None = None) -> "Batch":
         run, until = self.run, length or len(self.valid)
-        numbers = {k: v[columns] for k, v in run.settings.given().items() if v is not True}
         chosen = Run(
-            replace(run.settings, **numbers),
+            {name: v is True or np.asarray(v)[columns] for name, v in run.settings.items()},
             run.lr[:until, columns],
             run.x[: until + 1, columns],
             run.grads[:until, columns],
-            None if run.accumulator is None else run.accumulator[columns],
+            {name: v[columns] for name, v in run.state.items()},
         )
-        return Batch(self.fmt, chosen, self.valid[:until, columns], self.reach[:until, columns])
+        return Batch(
+            self.rule, self.fmt, chosen, self.valid[:until, columns], self.reach[:until, columns]
+        )
 
-    def predict(self, formula: Formula, dtype: Any = np.float64) -> Array:
+    def predict(self, formula: Formula, dtype: DTypeLike = np.float64) -> Array:
         """The steps of a formula, (…, T, n), where the leading axes are its constants' own."""
         with np.errstate(all="ignore"):
             steps = [step for step, _ in rounds(formula.rule, Floating(dtype), self.run)]
@@ -71,7 +77,7 @@ class Batch(Struct, frozen=True):
             broken = (seen == 0) | np.isinf(seen) | (np.isnan(seen) & ~np.isinf(predicted))
             unchecked = np.isinf(bounds.step_hi) & np.isfinite(self.run.x[:-1]) & ~(close | broken)
         if rule.narrow and unchecked.any():  # but inputs beyond a narrower range may give anything
-            unchecked &= np.isfinite(band(RULES[formula.algorithm], model, self.run).step_hi)
+            unchecked &= np.isfinite(band(formula.base, model, self.run).step_hi)
         return np.asarray((verdict.wrong | unchecked) & self.valid)
 
     def _quick_misfits(self, formula: Formula) -> Array:
@@ -79,7 +85,7 @@ class Batch(Struct, frozen=True):
         with np.errstate(all="ignore"):
             step = self.predict(formula, np.longdouble).astype(np.float64)
             reach = np.nan_to_num(self.reach) * abs(step)
-            bounds = Band(step, step - reach, step + reach, step, step)
+            bounds = Band(step, step - reach, step + reach)
             return np.asarray(
                 (judge(bounds, self.run.x, self.fmt).wrong | np.isnan(step)) & self.valid
             )
@@ -87,12 +93,12 @@ class Batch(Struct, frozen=True):
 
 def batches(observations: list[Observation]) -> list[Batch]:
     """The plainest and shortest come first."""
-    groups: dict[tuple[Any, ...], list[Batch]] = defaultdict(list)
+    groups: dict[tuple[int, bool, bool, bool, tuple[str, ...]], list[Batch]] = defaultdict(list)
     for observation in observations:
         if observation.case.grads.size:
             batch = _batch(observation)
             (options, given), length = batch.kind, len(batch.valid)
-            key = (len(options), given, length > MEDIUM, length > SHORT, *sorted(options))
+            key = (len(options), given, length > MEDIUM, length > SHORT, tuple(sorted(options)))
             groups[key].append(batch)
     return [joined(groups[key]) for key in sorted(groups)]
 
@@ -100,14 +106,14 @@ def batches(observations: list[Observation]) -> list[Batch]:
 def _batch(observation: Observation) -> Batch:
     case, stored = observation.case, observation.stored
     shape = case.grads.shape
-    numbers = {k: np.full(shape[1], v) for k, v in case.settings.given().items() if v is not True}
+    settings = {name: v is True or np.full(shape[1], v) for name, v in case.settings.items()}
     lr = np.broadcast_to(case.lr[:, None], shape)
-    run = Run(replace(case.settings, **numbers), lr, observation.x, case.grads, case.accumulator)
+    run = Run(settings, lr, observation.x, case.grads, case.state)
     reach = np.full(shape, np.nan)
     if stored is not None:
         with np.errstate(all="ignore"):
             reach = (stored.step_hi - stored.step_lo) / abs(2 * stored.step)
-    return Batch(case.format, run, np.ones(shape, bool), reach)
+    return Batch(case.rule, case.format, run, np.ones(shape, bool), reach)
 
 
 def joined(parts: list[Batch]) -> Batch:
@@ -117,18 +123,19 @@ def joined(parts: list[Batch]) -> Batch:
         return np.hstack([a[np.minimum(np.arange(rows), len(a) - 1)] for a in arrays])
 
     runs = [part.run for part in parts]
-    settings: dict[str, Any] = {
-        name: value is True or np.concatenate([getattr(run.settings, name) for run in runs])
-        for name, value in runs[0].settings.given().items()
+    settings = {
+        name: value is True or np.concatenate([run.settings[name] for run in runs])
+        for name, value in runs[0].settings.items()
     }
-    starts = [run.accumulator for run in runs if run.accumulator is not None]
     run = Run(
-        Settings(**settings),
+        settings,
         side_by_side([run.lr for run in runs]),
         side_by_side([run.x for run in runs], length + 1),
         side_by_side([run.grads for run in runs]),
-        np.concatenate(starts) if starts else None,
+        {name: np.concatenate([run.state[name] for run in runs]) for name in runs[0].state},
     )
     ends = np.concatenate([part.valid.sum(axis=0) for part in parts])
     valid = np.arange(length)[:, None] < ends
-    return Batch(parts[0].fmt, run, valid, side_by_side([part.reach for part in parts]))
+    return Batch(
+        parts[0].rule, parts[0].fmt, run, valid, side_by_side([part.reach for part in parts])
+    )

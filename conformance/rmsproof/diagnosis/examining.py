@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from msgspec.structs import replace
 
-from rmsproof_spec.deviations import CATALOGUE, Formula
+from rmsproof_spec.deviations import Formula, catalogue
 from rmsproof_spec.dialects import Convention
 from rmsproof_spec.formats import FORMATS
 
@@ -21,8 +21,6 @@ from .search import EXPANSIONS, MOST_CHANGES, Search, differences
 
 Judged: TypeAlias = tuple[Outcome, Result]
 ENOUGH_CASES = 12  # with fewer, several changes together could be fitted to almost anything
-FIXED_SETTINGS = ("lr-fixed", "rho-fixed", "eps-fixed")
-OF_EXTENSIONS = tuple(name for name, deviation in CATALOGUE.items() if deviation.option)
 
 
 def explain(
@@ -65,7 +63,7 @@ def diagnose(
 class Diagnosis:
     def __init__(self, expected: Formula, convention: Convention) -> None:
         self.expected = expected
-        self.conforming = convention.formulas(expected.algorithm)
+        self.conforming = convention.formulas(expected.base)
         self.found: list[Finding] = []
         self.formulas: list[Formula] = []  # that reproduced some format and path
         self.expansions = EXPANSIONS
@@ -146,9 +144,10 @@ class Diagnosis:
         for pair in extensions:
             families[pair[1].family].append(pair)
         settled: list[Observation] = []
+        among = [name for name, d in catalogue(formula.base).items() if d.option]
         for pairs in families.values() if _failing(extensions) else ():
             seen = [*settled, *(outcome.sightings[0].observation for outcome, _ in pairs)]
-            if better := Search(formula, batches(seen), among=OF_EXTENSIONS).explanation(formula):
+            if better := Search(formula, batches(seen), among=among).explanation(formula):
                 formula, settled = better, seen
             elif failing := _failing(pairs):
                 self.found.append(wording.unexplained(failing))
@@ -184,17 +183,19 @@ class Diagnosis:
                 if fault.id == "state-shared":  # between tensors of unlike length too, in some way
                     kin = [r for _, r in left if r.family == result.family]
                     self.found[-1] = wording.about(self.found[-1], kin)
-        named = {case for f in self.found if f.id in _BEHAVIOUR_IDS for case in f.cases}
+        named = {case for f in self.found if _of_behaviour(f) for case in f.cases}
         if rest := [result for _, result in left if result.case not in named]:
             self.found.append(wording.unexplained(rest))
 
 
-_BEHAVIOUR_IDS = {r.id for r in REREADINGS} | {"default-lr", "default-rho", "default-eps"}
+def _of_behaviour(found: Finding) -> bool:
+    return found.id.startswith("default-") or any(found.id == r.id for r in REREADINGS)
 
 
 def _wrong_defaults(formula: Formula, outcome: Outcome, result: Result) -> Iterator[Finding]:
     evidence = batches([outcome.sightings[0].observation])
-    observed = Search(formula, evidence, among=FIXED_SETTINGS).explanation(formula)
+    fixed = [f"{name}-fixed" for name in formula.base.core]
+    observed = Search(formula, evidence, among=fixed).explanation(formula)
     for change in differences(formula, observed or formula):
         name, value = change.name.removesuffix("-fixed"), change.value
         says, fix = f"the default of {name} is {value!r}", "use the dialect's default"

@@ -63,7 +63,7 @@ class Fitter:
         assert constant
         grid = np.append(_grid(constant), [] if change.value is None else change.value)
         best = grid[np.argmin(self._losses_over(formula, change, grid))]
-        return formula.changed(Change(change.name, float(best)))
+        return formula.changed(Change(change.deviation, float(best)))
 
     def refined(self, formula: Formula, annealing: tuple[float, ...] = FULLY) -> Formula:
         """Its constants adjusted together, by reweighted Gauss–Newton."""
@@ -107,7 +107,7 @@ class Fitter:
             losses = self._losses_over(formula, change, decimals)
             same = abs(decimals - decimals[-1]) <= 2 * np.spacing(decimals[-1])
             shortest = np.argmax(same | (losses <= 1.02 * losses.min() + EXACTNESS / 2))
-            formula = formula.changed(Change(change.name, float(decimals[shortest])))
+            formula = formula.changed(Change(change.deviation, float(decimals[shortest])))
         return formula
 
     def _free(self, formula: Formula) -> list[Change]:
@@ -139,4 +139,4 @@ def _moved(values: Array, by: Array, fraction: Array) -> Array:
 
 
 def _with(formula: Formula, changes: list[Change], values: "Array | list[float]") -> Formula:
-    return formula.changed(*(Change(c.name, v) for c, v in zip(changes, values, strict=True)))
+    return formula.changed(*(Change(c.deviation, v) for c, v in zip(changes, values, strict=True)))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rmsproof_spec.deviations import CATALOGUE, Change, Formula
+from rmsproof_spec.deviations import Change, Formula, catalogue
 from rmsproof_spec.formats import FORMAT_WITH_BITS
 
 from .evidence import Batch
@@ -14,18 +14,18 @@ WIDESPREAD = 0.05  # of the coordinates
 
 def loosenings(formula: Formula, sample: Batch) -> Iterator[Formula]:
     """The formula with ever looser rounding, as far as the errors seen bear it out."""
-    loose = [d for d in CATALOGUE.values() if d.loosens and formula.algorithm in d.algorithms]
+    loose = [d for d in catalogue(formula.base).values() if d.loosens]
     taken = {change.deviation.part for change in formula.changes}
     if not (np.isnan(sample.steps) & sample.valid).any():
-        taken.add(CATALOGUE["nan-at-zero"].part)
-    unsound = [Change(d.name) for d in loose if not d.constant and d.part not in taken]
+        taken.add("denominator")
+    unsound = [Change(d) for d in loose if not d.constant and d.part not in taken]
     # A narrow part widens the band far enough to hide any small fault, so that its fit alone proves
     # little. Rounded settings must spoil many steps; the other parts, spoil them as rounding does.
     strict = formula.without(*(c for c in formula.changes if c.deviation.part == "precision"))
     widespread = sample.misfits(strict).any(axis=0).mean() > WIDESPREAD
     scatter = _scatter(formula, sample)
     narrow = [
-        Change(d.name, bits)
+        Change(d, bits)
         for d in loose
         for bits in FORMAT_WITH_BITS
         if d.constant and bits < sample.fmt.precision and widespread
@@ -44,7 +44,7 @@ def _scatter(formula: Formula, sample: Batch) -> float:
         errors = sample.steps / predicted - 1
         clear = abs(predicted) > ulp[:-1] / sample.fmt.u / 64  # x drowns little of it
     s = sample.run.settings
-    order = np.lexsort((abs(sample.run.grads[0]), s.eps, sample.run.lr[0]))
+    order = np.lexsort((abs(sample.run.grads[0]), np.asarray(s["eps"]), sample.run.lr[0]))
     # Not those that an underflow ruins, nor those in which the rounding happens to cancel.
     errors = errors[0, order][(clear & (abs(errors) < 1 / 32))[0, order]]
     errors = errors[np.diff(errors, append=np.inf) != 0]  # the same inputs, run again

@@ -7,10 +7,13 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rmsproof_spec.band.bounds import Run, band, judge
-from rmsproof_spec.deviations import Change, Formula
+from rmsproof_spec.arithmetic import Number
+from rmsproof_spec.band.bounds import Run, judge
+from rmsproof_spec.deviations import Formula, catalogue
+from rmsproof_spec.deviations.deviation import AnyArithmetic, AnyRound, AnyStage
 from rmsproof_spec.formats import Array
-from rmsproof_spec.rules import Rule, Settings
+from rmsproof_spec.rules import SETTINGS, Rule
+from rmsproof_spec.tracing.scan import band
 
 from ..model.observation import Observation
 from ..model.outcome import Outcome
@@ -72,18 +75,16 @@ def _one_state(formula: Formula, outcome: Outcome) -> Iterator[Reading]:
 def _settings_of(which: int, *names: str) -> Callable[[Formula, Outcome], Iterator[Reading]]:
     def readings(formula: Formula, outcome: Outcome) -> Iterator[Reading]:
         lender = _seen(outcome)[which].case
-        borrowed = {name: getattr(lender.settings, name) for name in names if name != "lr"}
+        borrowed = {name: lender.settings.get(name) for name in names if name != "lr"}
         for seen in _seen(outcome):
             lr = (lender if "lr" in names else seen.case).lr
-            yield _reading(
-                formula.rule, seen, settings=replace(seen.case.settings, **borrowed), lr=lr
-            )
+            yield _reading(formula.rule, seen, settings=seen.case.settings | borrowed, lr=lr)
 
     return readings
 
 
 def _never_moved(formula: Formula, outcome: Outcome) -> Iterator[Reading]:
-    still = formula.changed(Change("step-missing")).rule
+    still = formula.having("step-missing").rule
     for seen in _seen(outcome):
         yield _reading(still if (seen.x == seen.x[0]).all() else formula.rule, seen)
 
@@ -123,10 +124,12 @@ def _last_duplicate(formula: Formula, outcome: Outcome) -> Iterator[Reading]:
 def _squared_apart(formula: Formula, outcome: Outcome) -> Iterator[Reading]:
     norms = np.sqrt(_dense(outcome, lambda into, rows, values: np.add.at(into, rows, values**2)))
     rule = formula.rule
-    apart = replace(
-        rule,
-        accumulate=lambda a, at, g: rule.accumulate(a, at, a.rounded(a.number(norms[at.t - 1]))),
-    )
+
+    def of_norms(old: AnyStage, a: AnyArithmetic, at: AnyRound, g: Number) -> Number:
+        return old(a, at, a.rounded(a.number(norms[at.t - 1])))
+
+    edits = (*rule.edits.get("accumulate", ()), of_norms)
+    apart = replace(rule, edits={**rule.edits, "accumulate": edits})
     yield _reading(apart, _seen(outcome)[0])
 
 
@@ -134,12 +137,15 @@ def _as_given(formula: Formula, outcome: Outcome) -> Iterator[Reading]:
     yield _reading(formula.rule, _seen(outcome)[0])
 
 
+def _lazy(formula: Formula) -> Formula:
+    name = "no-decay-at-zero-gradient"
+    return formula.having(name) if name in catalogue(formula.base) else formula
+
+
 def _lazily(
     readings: Callable[[Formula, Outcome], Iterator[Reading]],
 ) -> Callable[[Formula, Outcome], Iterator[Reading]]:
-    return lambda formula, outcome: readings(
-        formula.changed(Change("no-decay-at-zero-gradient")), outcome
-    )
+    return lambda formula, outcome: readings(_lazy(formula), outcome)
 
 
 _SUM_FIRST = "sum the duplicates of each row before using the gradient"
@@ -167,11 +173,8 @@ REREADINGS = (
             _settings_of(which, *names),
         )
         for what, names in (
-            *(
-                (name, [name])
-                for name in ("lr", "rho", "eps", "momentum", "weight_decay", "maximize")
-            ),
-            ("settings", ["lr", *Settings.__struct_fields__]),
+            *((name, [name]) for name in SETTINGS),
+            ("settings", list(SETTINGS)),
         )
         for whose, which in (("first", 0), ("last", -1))
     ),

@@ -7,9 +7,8 @@ from itertools import count, takewhile
 
 import numpy as np
 
-from rmsproof_spec.deviations import CATALOGUE, Change, Deviation, Formula
+from rmsproof_spec.deviations import Change, Deviation, Formula, catalogue
 from rmsproof_spec.formats import Array
-from rmsproof_spec.rules import RULES
 
 from .evidence import Batch, joined
 from .fitting import LAST_DIGITS, ROUGHLY, Fitter
@@ -40,17 +39,14 @@ class Search:
         evidence: list[Batch],
         most: int = MOST_CHANGES,
         expansions: int = EXPANSIONS,
-        among: Collection[str] = CATALOGUE,
+        among: Collection[str] | None = None,
     ) -> None:
         self.expected, self.evidence, self.most, self.budget = expected, evidence, most, expansions
         self.samples: dict[object, Batch] = {}  # by kind
-        self.may_loosen = any(CATALOGUE[name].loosens for name in among)
-        plain = RULES[expected.algorithm]
-        self.candidates = [
-            d
-            for d in map(CATALOGUE.__getitem__, among)
-            if expected.algorithm in d.algorithms and not d.loosens and d.apply(plain, 1) != plain
-        ]
+        self.catalogue = catalogue(expected.base)
+        deviations = [self.catalogue[name] for name in (self.catalogue if among is None else among)]
+        self.may_loosen = any(d.loosens for d in deviations)
+        self.candidates = [d for d in deviations if d.edits and not d.loosens]
 
     def explanation(self, start: Formula) -> Formula | None:
         if all(np.isnan(batch.steps).all() for batch in self.evidence[:1]):
@@ -73,7 +69,7 @@ class Search:
     def _sampled(self, batch: Batch, wrong: Array) -> Batch:
         """The sample of this batch's kind, now with some of its wrong columns."""
         for passed in takewhile(lambda other: other is not batch, self.evidence):
-            if passed.run.settings.options():  # extensions have few cases: keep them all in view
+            if passed.extensions:  # extensions have few cases: keep them all in view
                 self.samples.setdefault(passed.kind, passed)
         if batch.kind not in self.samples:
             shortest = next(other for other in self.evidence if other.kind == batch.kind)
@@ -100,8 +96,7 @@ class Search:
     def _fit(self, start: Formula, sample: Batch) -> Formula | None:
         """Follow the best change each time; then the paths that passed it over at least cost."""
         fitter, order = Fitter(sample, self.expected), count()
-        options = sample.run.settings.options()
-        moves = [d for d in self.candidates if d.option is None or d.option in options]
+        moves = [d for d in self.candidates if d.option in (None, *sample.extensions)]
         fitted = fitter.refined(start)
         if found := self._fitting([fitted], fitter):
             return found
@@ -132,9 +127,9 @@ class Search:
         parts = {move.part for move in moves}
         found = [formula.without(c) for c in formula.changes if c.deviation.part in parts]
         for move in moves:
-            new = formula.changed(Change(move.name))
+            new = formula.changed(Change(move))
             if self._size(new) <= self.most and new != formula:
-                found.append(fitter.scanned(formula, Change(move.name)) if move.constant else new)
+                found.append(fitter.scanned(formula, Change(move)) if move.constant else new)
         found = [fitter.refined(new, ROUGHLY) for new in found]
         if formula == self.expected and "lr" in parts and self.most > 1:
             found += filter(None, [_rescaled(new, fitter) for new in found])
@@ -160,7 +155,9 @@ class Search:
         # Of equals that the evidence cannot tell apart, the catalogue lists the likeliest first.
         least = min(map(fitter.loss, fits), default=0)
         equals = (f for f in fits if fitter.loss(f) <= 2 * least + 1)
-        return min(equals, key=lambda f: sum(map(list(CATALOGUE).index, _names(f))), default=None)
+        return min(
+            equals, key=lambda f: sum(map(list(self.catalogue).index, _names(f))), default=None
+        )
 
     def _fits_samples(self, formula: Formula) -> bool:
         return not any(sample.misfits(formula).any() for sample in self.samples.values())
@@ -178,7 +175,7 @@ def _rescaled(formula: Formula, fitter: Fitter) -> Formula | None:
     """A wrong scale spoils every step, and so hides the merit of any other change."""
     if any(c.deviation.constant or c.deviation.part == "lr" for c in formula.changes):
         return None
-    scaled = fitter.refined(formula.changed(Change("lr-scaled", 1.0)), ROUGHLY)
+    scaled = fitter.refined(formula.having("lr-scaled", 1.0), ROUGHLY)
     return scaled if fitter.loss(scaled) < 0.9 * fitter.loss(formula) else None
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rmsproof_spec.deviations import CATALOGUE, Change, Formula
+from rmsproof_spec.deviations import Change, Formula, catalogue
 from rmsproof_spec.dialects import DIALECTS
-from rmsproof_spec.rules import RULES, Algorithm
+from rmsproof_spec.rules import Rule
 
 from ..model.report import Comparison, Finding, Result
 from ..render.formulas import lines
@@ -39,7 +39,7 @@ def about(found: Finding, results: list[Result]) -> Finding:
 
 def deviations(expected: Formula, observed: Formula) -> Iterator[tuple[Change, Finding]]:
     for change in differences(expected, observed):
-        shown = change if change in observed.changes else _undoing(change, expected.algorithm)
+        shown = change if change in observed.changes else _undoing(change, expected.base)
         deviation = (shown or change).deviation
         if shown is None:
             says = f"unlike in the dialect, it is not so that {deviation.describe(change.value)}"
@@ -53,15 +53,12 @@ def deviations(expected: Formula, observed: Formula) -> Iterator[tuple[Change, F
         )
 
 
-def _undoing(change: Change, algorithm: Algorithm) -> Change | None:
+def _undoing(change: Change, rule: Rule) -> Change | None:
     """The catalogue's own name for the reference's way with this part, if it has one."""
     if change.name == "initial-accumulator":
-        return Change(change.name, 0.0)
-    plain = RULES[algorithm]
-    same_part = (
-        d for d in CATALOGUE.values() if d.part == change.deviation.part and not d.constant
-    )
-    return next((Change(d.name) for d in same_part if d.apply(plain, None) == plain), None)
+        return Change(change.deviation, 0.0)
+    same_part = (d for d in catalogue(rule).values() if d.part == change.deviation.part)
+    return next((Change(d) for d in same_part if not (d.edits or d.constant)), None)
 
 
 def comparison(expected: Formula, observed: Formula) -> Comparison:
@@ -87,11 +84,11 @@ def dialects_declaring(formula: Formula) -> tuple[str, ...]:
             for p, q in zip(ours, theirs, strict=True)
         )
 
-    conventions = ((name, d.convention(formula.algorithm)) for name, d in DIALECTS.items())
+    conventions = ((name, d.conventions.get(formula.algorithm)) for name, d in DIALECTS.items())
     return tuple(
         name
         for name, convention in conventions
-        if convention and alike(core(convention.formulas(formula.algorithm)[0]), core(formula))
+        if convention and alike(core(convention.formulas(formula.base)[0]), core(formula))
     )
 
 

@@ -1,5 +1,6 @@
 """A case: inputs only."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -8,24 +9,32 @@ from msgspec.structs import replace
 from rmsproof_spec.band.bounds import Run
 from rmsproof_spec.band.rounding import Model
 from rmsproof_spec.formats import FORMATS, Array, Format, FormatName
-from rmsproof_spec.rules import Algorithm, Settings
+from rmsproof_spec.rules import Rule, Settings
 
 Tier = Literal["required", "hazard"]
 
 
 class Case(Struct, frozen=True, kw_only=True):
-    """The arrays are float64, and hold x, the gradients and the accumulator exactly."""
+    """The arrays are float64, and hold x, the gradients and the state exactly."""
 
     id: str  # algorithm/format/family/name
     hunts: str
     tier: Tier = "required"
-    algorithm: Algorithm
+    rule: Rule
     dtype: FormatName
     settings: Settings
     lr: Array  # (T,)
     x: Array  # (d,)
     grads: Array  # (T, d)
-    accumulator: Array | None = None  # (d,)
+    state: Mapping[str, Array] = {}  # (d,) for each slot that is given a first value
+
+    @property
+    def algorithm(self) -> str:
+        return self.rule.name
+
+    @property
+    def extensions(self) -> frozenset[str]:
+        return self.rule.extensions(self.settings)
 
     @property
     def family(self) -> str:
@@ -41,9 +50,9 @@ class Case(Struct, frozen=True, kw_only=True):
 
     def run(self, trajectory: Array) -> Run:
         """These inputs, with the x that an implementation went through."""
-        return Run(self.settings, self.lr, trajectory, self.grads, self.accumulator)
+        return Run(self.settings, self.lr, trajectory, self.grads, self.state)
 
     def columns(self, index: Array | list[int]) -> "Case":
         """The same case on a choice of its coordinates, which may repeat."""
-        accumulator = None if self.accumulator is None else self.accumulator[index]
-        return replace(self, x=self.x[index], grads=self.grads[:, index], accumulator=accumulator)
+        state = {name: values[index] for name, values in self.state.items()}
+        return replace(self, x=self.x[index], grads=self.grads[:, index], state=state)

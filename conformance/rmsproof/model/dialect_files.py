@@ -3,83 +3,96 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from rmsproof_spec.deviations import CATALOGUE, Change
-from rmsproof_spec.dialects import Convention, Dialect
-from rmsproof_spec.domain import setting
+from rmsproof_spec.deviations import Deviation, catalogue
+from rmsproof_spec.dialects import Convention, Declared, Dialect
+from rmsproof_spec.domain import within
 from rmsproof_spec.formats import FORMAT_WITH_BITS
-from rmsproof_spec.rules import ALGORITHMS, Algorithm
+from rmsproof_spec.rules import RULES, Domain, Rule
 
 from ..errors import UsageError
 from ..io.files import json_bytes, read_json, read_toml
 from ..io.typed import named
 
+DialectFile: Any = msgspec.defstruct(
+    "DialectFile",
+    [("version", Literal[1]), ("name", str), *((name, Convention | None, None) for name in RULES)],
+    forbid_unknown_fields=True,
+    omit_defaults=True,
+)
+
 
 def read_dialect(path: Path) -> Dialect:
-    dialect = read_toml(path, Dialect) if _is_toml(path) else read_json(path, Dialect, 2**20)
+    file = read_toml(path, DialectFile) if _is_toml(path) else read_json(path, DialectFile, 2**20)
     conventions = {}
-    for algorithm in ALGORITHMS:
-        if convention := dialect.convention(algorithm):
+    for name, rule in RULES.items():
+        if convention := getattr(file, name):
             try:
-                conventions[algorithm] = _checked(convention, algorithm)
+                conventions[name] = _checked(convention, rule)
             except ValueError as error:
-                raise UsageError(f"{path}: {algorithm}: {error}") from None
+                raise UsageError(f"{path}: {name}: {error}") from None
     if not conventions:
-        raise UsageError(f"{path}: declares neither rmsprop nor adagrad")
-    return replace(dialect, **conventions)
+        raise UsageError(f"{path}: declares none of {', '.join(RULES)}")
+    return Dialect(file.name, conventions)
 
 
-def _checked(convention: Convention, algorithm: Algorithm) -> Convention:
-    setting("start", convention.start)
-    defaults = asdict(convention.defaults) if convention.defaults else {}
+def _checked(convention: Convention, rule: Rule) -> Convention:
+    within(Domain.NONNEGATIVE, convention.start, "start")
+    defaults = {name: v for name, v in (convention.defaults or {}).items() if v is not None}
     for name, value in defaults.items():
-        if value is not None:
-            setting(name, value, f"defaults.{name}")
-    if algorithm == "adagrad" and (convention.centered or defaults.get("rho") is not None):
-        raise ValueError("has neither rho nor centring")
-    changes: dict[str, Change] = {}
+        if name not in rule.core:
+            raise ValueError(f"defaults.{name}: expected one of {', '.join(rule.core)}")
+        within(rule.settings[name].domain, value, f"defaults.{name}")
+    if convention.centered and "centered" not in rule.options:
+        raise ValueError("has no centring")
+    by_part: dict[str, Declared] = {}
     for given in convention.deviations:
-        change = _checked_change(given, algorithm)
-        if (other := changes.setdefault(change.deviation.part, change)) is not change:
-            raise ValueError(f"the deviations {other.name} and {change.name} exclude each other")
-    return replace(convention, deviations=tuple(changes.values()))
+        deviation = _deviation(given, rule)
+        declared = Declared(deviation.name, given.value)
+        if (other := by_part.setdefault(deviation.part, declared)) is not declared:
+            raise ValueError(f"the deviations {other.name} and {declared.name} exclude each other")
+    if convention.defaults is not None:
+        convention = replace(convention, defaults=defaults)
+    return replace(convention, deviations=tuple(by_part.values()))
 
 
-def _checked_change(change: Change, algorithm: Algorithm) -> Change:
-    deviation = CATALOGUE[named(change.name, CATALOGUE, "deviation")]
-    name, constant = deviation.name, deviation.constant
-    if algorithm not in deviation.algorithms:
-        raise ValueError(f"the deviation {name} is only for {', '.join(deviation.algorithms)}")
+def _deviation(declared: Declared, rule: Rule) -> Deviation:
+    name = named(declared.name, {n: n for r in RULES.values() for n in catalogue(r)}, "deviation")
+    if name not in catalogue(rule):
+        others = ", ".join(other.name for other in RULES.values() if name in catalogue(other))
+        raise ValueError(f"the deviation {name} is only for {others}")
+    constant, value = catalogue(rule)[name].constant, declared.value
     if constant is None:
-        if change.value is not None:
+        if value is not None:
             raise ValueError(f"the deviation {name} takes no value")
-    elif change.value is None:
+    elif value is None:
         raise ValueError(f"the deviation {name} needs a value, such as {constant.example}")
     elif constant.kind != "bits":
-        setting("rho" if constant.kind == "fraction" else "start", change.value, name)
-    elif change.value not in FORMAT_WITH_BITS:
+        within(Domain.FRACTION if constant.kind == "fraction" else Domain.NONNEGATIVE, value, name)
+    elif value not in FORMAT_WITH_BITS:
         bits = ", ".join(f"{n} ({dtype})" for n, dtype in FORMAT_WITH_BITS.items())
-        raise ValueError(f"{name}: expected one of {bits}, got {change.value}")
-    return Change(name, change.value)
+        raise ValueError(f"{name}: expected one of {bits}, got {value}")
+    return catalogue(rule)[name]
 
 
 def dialect_bytes(path: Path, dialect: Dialect) -> bytes:
     """As TOML if the name ends in .toml, and otherwise as JSON."""
+    file = msgspec.to_builtins(DialectFile(1, dialect.name, **dialect.conventions))
     if _is_toml(path):
-        return "".join(_toml(dialect)).encode(errors="replace")
-    return json_bytes(dialect)
+        return "".join(_toml(file)).encode(errors="replace")
+    return json_bytes(file)
 
 
 def _is_toml(path: Path) -> bool:
     return path.suffix.lower() == ".toml"
 
 
-def _toml(dialect: Dialect) -> Iterator[str]:
-    for key, value in msgspec.to_builtins(dialect).items():
+def _toml(file: dict[str, Any]) -> Iterator[str]:
+    for key, value in file.items():
         if isinstance(value, dict):
             yield f"\n[{key}]\n"
             yield from (f"{k} = {_inline(v)}\n" for k, v in value.items() if v is not None)

@@ -1,6 +1,7 @@
 """The one interface between the harness and any implementation. A job holds no expected value."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Self
 
 from msgspec import Struct
@@ -10,7 +11,7 @@ from rmsproof_spec.rules import Algorithm, Settings
 
 from .intent import Intent
 
-# What a job may need beyond the plain rule on one vector, besides the extensions in `OPTIONS`.
+# What a job may need beyond the plain rule on one vector, besides the rule's extensions.
 FEATURES = {
     "layout": "stored coordinates repeated to other lengths",
     "schedule": "a learning rate that changes",
@@ -41,7 +42,7 @@ class Tensor(Struct, frozen=True, kw_only=True):
     grads: Array  # (T, *x.shape)
     lr: tuple[float, ...]  # T of them, or one when T = 0
     settings: Settings  # Python floats. Tensors of one instance with equal settings form a group
-    accumulator: Array | None = None  # in place of the start value
+    state: Mapping[str, Array] = {}  # the slots that do not begin at their start value
     absent: frozenset[int] = frozenset()  # rounds, from 0, in which it has no gradient at all
     joins: int = 0  # the optimizer first hears of it before this round; earlier ones are absent
     instance: int = 0  # which optimizer it belongs to; in each round they step in turn
@@ -55,14 +56,16 @@ class Job(Struct, frozen=True, kw_only=True):
     tensors: tuple[Tensor, ...]
     path: str = ""  # one of the offer's code paths
     resume_before: int | None = None  # before this round, move the saved state to a new optimizer
-    defaulted: frozenset[str] = frozenset()  # of lr, rho and eps, those that must not be passed
+    defaulted: frozenset[str] = (
+        frozenset()
+    )  # of the rule's core settings, those that must not be passed
 
 
 class Trace(Struct, frozen=True):
     """What one tensor went through, in any floating-point type."""
 
     x: Array  # (T+1, *shape): row 0 is the start
-    accumulator: Array | None = None  # (T, *shape), after each round, where it is exposed
+    state: Mapping[str, Array] = {}  # (T, *shape), after each round, for each slot that is exposed
 
 
 class Offer(Struct, frozen=True, kw_only=True):
@@ -70,7 +73,7 @@ class Offer(Struct, frozen=True, kw_only=True):
 
     dtypes: tuple[FormatName, ...]  # checked unless the user names others
     declined: tuple[FormatName, ...] = ()  # declared unsupported; any other is tried on request
-    features: frozenset[str]  # of `FEATURES` and `OPTIONS`
+    features: frozenset[str]  # of `FEATURES` and the rule's extensions
     paths: tuple[str, ...] = ("",)  # every case runs on each: "for-loop", "foreach", "fused", …
     binding: str = ""  # how it is called, for the verdict to print
     declared: bool = False  # the target itself lists these formats and features; none is a guess

@@ -1,11 +1,14 @@
 """What an implementation was seen to do: all that a diagnosis may look at."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from msgspec import Struct
 
-from rmsproof_spec.band.bounds import Band, Judgement, band, judge, judge_accumulator
+from rmsproof_spec.band.bounds import Band, Judgement, judge, judge_state
 from rmsproof_spec.deviations import Formula
 from rmsproof_spec.formats import Array
+from rmsproof_spec.tracing.scan import band
 
 from .case import Case
 
@@ -13,14 +16,14 @@ from .case import Case
 class Observation(Struct, frozen=True):
     case: Case
     x: Array  # (T+1, d) float64
-    accumulator: Array | None = None  # (T, d) float64, where it is exposed
+    state: Mapping[str, Array] = {}  # (T, d) float64, for each slot that is exposed
     stored: Band | None = None  # the reference rule's band, where it is known already
 
     def columns(self, index: Array) -> "Observation":
         return Observation(
             self.case.columns(index),
             self.x[:, index],
-            None if self.accumulator is None else self.accumulator[:, index],
+            {name: values[:, index] for name, values in self.state.items()},
             None if self.stored is None else self.stored[:, index],
         )
 
@@ -29,22 +32,22 @@ class Observation(Struct, frozen=True):
             return self.stored
         return band(formula.rule, self.case.model, self.case.run(self.x))
 
-    def held_to(self, formula: Formula, bounds: Band | None = None) -> "Verdict":
+    def held_to(self, formula: Formula, bounds: Band | None = None) -> "Assessment":
         bounds = self.band(formula) if bounds is None else bounds
         steps = judge(bounds, self.x, self.case.model.under(formula.rule).parameters)
-        # On a hazard only the result counts: the accumulator is the very thing that cannot be held.
-        if self.accumulator is None or self.case.tier == "hazard":
-            return Verdict(bounds, steps, np.zeros_like(steps.wrong))
-        return Verdict(bounds, steps, judge_accumulator(bounds, self.accumulator))
+        # On a hazard only the result counts: the state is the very thing that cannot be held.
+        exposed = {} if self.case.tier == "hazard" else self.state
+        strayed = {name: judge_state(*bounds.state[name], v) for name, v in exposed.items()}
+        return Assessment(bounds, steps, strayed)
 
 
-class Verdict(Struct, frozen=True):
+class Assessment(Struct, frozen=True):
     """An observation held to a formula. The arrays are (T, d)."""
 
     band: Band
     steps: Judgement
-    accumulator_wrong: Array
+    strayed: Mapping[str, Array]  # where each exposed slot left its band
 
     @property
     def wrong(self) -> Array:
-        return np.asarray(self.steps.wrong | self.accumulator_wrong)
+        return np.asarray(np.logical_or.reduce([self.steps.wrong, *self.strayed.values()]))

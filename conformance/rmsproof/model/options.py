@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from rmsproof_spec.dialects import DIALECTS, REFERENCE, Dialect
-from rmsproof_spec.domain import algorithm_named
+from rmsproof_spec.domain import rule_named
 from rmsproof_spec.formats import FORMATS, FormatName
 from rmsproof_spec.rules import Algorithm
 
@@ -46,7 +46,7 @@ def load_dialect(dialect: str | Path | Dialect) -> Dialect:
 
 
 def algorithms_named(names: str | Iterable[str] | None) -> tuple[Algorithm, ...]:
-    return tuple(dict.fromkeys(map(algorithm_named, listed(names))))
+    return tuple(dict.fromkeys(rule_named(name).name for name in listed(names)))
 
 
 def dtypes_named(names: Any) -> tuple[FormatName, ...]:

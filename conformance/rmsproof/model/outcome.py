@@ -9,7 +9,7 @@ from rmsproof_spec.deviations import Formula
 from rmsproof_spec.formats import Array
 
 from .job import TargetFailure, Trace
-from .observation import Observation, Verdict
+from .observation import Assessment, Observation
 from .report import Result, Violation
 from .trial import Part, Trial
 
@@ -83,18 +83,21 @@ def sighting(part: Part, trace: Trace) -> Sighting:
     if moved.any():
         t = moved.argmax() + 1
         raise TargetFailure("moved-without-gradient", f"round {t}: a tensor with no gradient moved")
-    x, r = x[np.append(True, present)], None
-    if trace.accumulator is not None:
-        r = _rows(trace.accumulator, "the accumulator", len(present), shape)[present]
+    x = x[np.append(True, present)]
+    state = {
+        name: _rows(values, f"the {name}", len(present), shape)[present]
+        for name, values in trace.state.items()
+    }
 
     # The pattern begins with each coordinate in turn, so position i is the first to show coordinate i.
-    values = (x if r is None else np.concatenate([x, r])).view(np.uint64)
+    values = np.concatenate([x, *state.values()]).view(np.uint64)
     kept = (values != values[:, index]).any(axis=0) | (index == np.arange(len(index)))
     column = np.where(kept, np.cumsum(kept) - 1, index)
     stored = None if part.band is None else part.band[:, index[kept]]
     case = part.case.columns(index[kept])
     return Sighting(
-        Observation(case, x[:, kept], None if r is None else r[:, kept], stored), column
+        Observation(case, x[:, kept], {name: v[:, kept] for name, v in state.items()}, stored),
+        column,
     )
 
 
@@ -107,7 +110,7 @@ def _rows(values: Array, name: str, count: int, shape: tuple[int, ...]) -> Array
         return values.astype(np.float64).reshape(count, int(np.prod(shape)))
 
 
-def _figures(verdicts: list[tuple[Sighting, Verdict]]) -> dict[str, Any]:
+def _figures(verdicts: list[tuple[Sighting, Assessment]]) -> dict[str, Any]:
     updates, judged, worst = 0, 0, (0.0, 0.0)
     for seen, verdict in verdicts:
         steps, band = verdict.steps, verdict.band
@@ -123,30 +126,32 @@ def _figures(verdicts: list[tuple[Sighting, Verdict]]) -> dict[str, Any]:
     return {"updates": updates, "judged": judged, "error": worst[0], "allowed": worst[1]}
 
 
-def _violation(seen: Sighting, verdict: Verdict, tensor: int | None) -> Violation:
+def _violation(seen: Sighting, verdict: Assessment, tensor: int | None) -> Violation:
     observation, band, case = seen.observation, verdict.band, seen.observation.case
     t = int(verdict.wrong.any(axis=1).argmax())
     position = int(verdict.wrong[t, seen.column].argmax())
     i = seen.column[position]
-    before, in_x = observation.x[t, i], verdict.steps.wrong[t, i]
-    if in_x or observation.accumulator is None:
+    before = observation.x[t, i]
+    if verdict.steps.wrong[t, i]:
+        quantity, observed = "x", observation.x[t + 1, i]
         slack = np.nan_to_num(verdict.steps.slack[t, i])
-        observed = observation.x[t + 1, i]
         lo, hi = before - band.step_hi[t, i] - slack, before - band.step_lo[t, i] + slack
     else:
-        observed = observation.accumulator[t, i]
-        lo, hi = band.accumulator_lo[t, i], band.accumulator_hi[t, i]
+        quantity = next(name for name, wrong in verdict.strayed.items() if wrong[t, i])
+        observed = observation.state[quantity][t, i]
+        lo, hi = (end[t, i] for end in band.state[quantity])
+    given = case.state.get("accumulator")
     return Violation(
         round=t + 1,
         tensor=tensor,
         coordinate=position + 1,
         length=len(seen.column),
-        quantity="x" if in_x else "accumulator",
+        quantity=quantity,
         observed=repr(float(observed)),
         lo=float(lo),
         hi=float(hi),
-        settings={"lr": float(case.lr[t]), **case.settings.given()},
+        settings={"lr": float(case.lr[t]), **case.settings},
         x=float(before),
         grads=tuple(case.grads[: t + 1, i][-SHOWN_GRADIENTS:].tolist()),
-        accumulator=None if case.accumulator is None else float(case.accumulator[i]),
+        accumulator=None if given is None else float(given[i]),
     )

@@ -4,14 +4,14 @@ The docstrings here are published, as the descriptions in the protocol's schema.
 """
 
 import math
-from typing import Annotated, Any, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
 from rmsproof_spec.formats import FORMATS, Array, FormatName
-from rmsproof_spec.rules import Algorithm
+from rmsproof_spec.rules import SETTINGS, Algorithm
 
 from ..io.files import SCHEMA_DRAFT
 from .intent import intent_of_message
@@ -59,26 +59,33 @@ class SparseGradient(Message):
     values: Rows
 
 
-class Inputs(Message):
-    """One tensor, flat in row-major order, with a row of `grads` and an `lr` for each round."""
-
-    x: list[float]
-    grads: list[list[float] | None]
-    lr: list[float] | None = None
-    rho: float | None = None
-    eps: float | None = None
-    start: float | None = None
-    momentum: float | None = None
-    weight_decay: float | None = None
-    lr_decay: float | None = None
-    centered: bool = False
-    maximize: bool = False
-    accumulator: list[float] | None = None
-    shape: list[int] | None = None
-    transposed: bool = False
-    joins: int = 0
-    instance: int = 0
-    sparse: list[SparseGradient] | None = None
+if TYPE_CHECKING:
+    Inputs = dict[str, object]
+else:
+    Inputs = msgspec.defstruct(
+        "Inputs",
+        [
+            ("x", list[float]),
+            ("grads", list[list[float] | None]),
+            ("lr", list[float] | None, None),
+            *(
+                (name, bool, False) if setting.is_switch else (name, float | None, None)
+                for name, setting in SETTINGS.items()
+                if name != "lr"
+            ),
+            ("accumulator", list[float] | None, None),
+            ("shape", list[int] | None, None),
+            ("transposed", bool, False),
+            ("joins", int, 0),
+            ("instance", int, 0),
+            ("sparse", list[SparseGradient] | None, None),
+        ],
+        bases=(Message,),
+        namespace={
+            "__doc__": "One tensor, flat in row-major order, with a row of `grads` and an `lr` for"
+            " each round."
+        },
+    )
 
 
 class Request(Message):
@@ -123,8 +130,8 @@ def request(job: Job) -> Request:
 
 
 def _inputs(tensor: Tensor, defaulted: frozenset[str]) -> Inputs:
-    x, accumulator = tensor.x, tensor.accumulator
-    given = {"lr": tensor.lr, **tensor.settings.given()}
+    x = tensor.x
+    given = {"lr": tensor.lr, **tensor.settings}
     settings: dict[str, Any] = {
         k: v if v is True else _numbers(v) for k, v in given.items() if k not in defaulted
     }
@@ -135,7 +142,7 @@ def _inputs(tensor: Tensor, defaulted: frozenset[str]) -> Inputs:
             for t, g in enumerate(tensor.grads)
         ],
         **settings,
-        accumulator=None if accumulator is None else _numbers(accumulator.ravel()),
+        **{name: _numbers(values.ravel()) for name, values in tensor.state.items()},
         shape=None if x.ndim == 1 else list(x.shape),
         transposed=not x.flags.c_contiguous,
         joins=tensor.joins,
@@ -180,7 +187,8 @@ def _trace(tensor: Tensor, outputs: Outputs, dtype: FormatName) -> Trace:
             raise TargetFailure("gradient-overwritten", "the gradients were changed")
     if outputs.accumulator is None:
         return Trace(x)
-    return Trace(x, _rounded(_array("accumulator", outputs.accumulator, rounds, shape), dtype))
+    accumulator = _array("accumulator", outputs.accumulator, rounds, shape)
+    return Trace(x, {"accumulator": _rounded(accumulator, dtype)})
 
 
 def _array(name: str, rows: Rows, count: int, shape: tuple[int, ...]) -> Array:

@@ -23,7 +23,7 @@ class Violation(Struct, frozen=True, kw_only=True):
     coordinate: int
     length: int
     tensor: int | None = None  # where the case has several
-    quantity: Literal["x", "accumulator"]
+    quantity: str  # x, or a slot of the state
     observed: str  # text, as it may be "nan" or "inf"
     lo: float
     hi: float
@@ -125,10 +125,3 @@ class Report(Struct, frozen=True, kw_only=True):
     @property
     def passed(self) -> bool:
         return self.exit_status == 0
-
-    def __str__(self) -> str:
-        from ..render.text import verdict
-
-        return verdict(self)
-
-    __repr__ = __str__  # what a failed `assert report.passed` shows

@@ -1,13 +1,13 @@
 """The JSON form of cases and vectors. `vectors/schema.json` is generated from these types."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta, Struct, json
 
 from rmsproof_spec import DomainError, domain
 from rmsproof_spec.formats import FORMATS, Array, FormatName
-from rmsproof_spec.rules import OPTIONS, Algorithm, Settings
+from rmsproof_spec.rules import Algorithm, Domain
 
 from ..io.files import SCHEMA_DRAFT
 from .case import Case, Tier
@@ -54,13 +54,12 @@ class Inputs(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
         parts = self.id.split("/")
         if len(parts) != 4 or parts[1] not in FORMATS:
             raise DomainError("id: expected algorithm/format/family/name")
-        algorithm, fmt = domain.algorithm_named(parts[0]), FORMATS[parts[1]]
-        if unknown := set(self.options) - set(OPTIONS[algorithm]):
-            raise DomainError(f"options: {algorithm} has no extension {min(unknown)!r}")
-        given: dict[str, Any] = {"rho": self.rho, "eps": self.eps, **self.options}
-        domain.exact_settings(algorithm, given, analytic=False)
+        rule, fmt = domain.rule_named(parts[0]), FORMATS[parts[1]]
+        if unknown := set(self.options) - set(rule.options):
+            raise DomainError(f"options: {rule.name} has no extension {min(unknown)!r}")
+        settings = domain.float_settings(rule, {"rho": self.rho, "eps": self.eps, **self.options})
         for rate in set(self.lr):
-            domain.setting("lr", rate)
+            domain.within(Domain.POSITIVE, rate, "lr")
         rows, d = self._rows(), len(self.x)
         if self.accumulator is not None and any(r < 0 for r in self.accumulator):
             raise DomainError("accumulator: must not be negative")
@@ -79,13 +78,13 @@ class Inputs(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
             id=self.id,
             hunts=self.hunts,
             tier=self.tier,
-            algorithm=algorithm,
+            rule=rule,
             dtype=fmt.name,
-            settings=Settings(**given),
+            settings=settings,
             lr=np.array(self.lr, np.float64)[rows],
             x=held("x", [self.x])[0],
             grads=held("grads", self.grads)[rows],
-            accumulator=None if start is None else held("accumulator", [start])[0],
+            state={} if start is None else {"accumulator": held("accumulator", [start])[0]},
         )
 
     def _rows(self) -> Array:

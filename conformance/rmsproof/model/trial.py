@@ -67,7 +67,7 @@ class Part(Struct, frozen=True):
             grads=laid_out(grads),
             lr=tuple(rates),
             settings=case.settings,
-            accumulator=None if case.accumulator is None else laid_out(case.accumulator),
+            state={name: laid_out(values) for name, values in case.state.items()},
             absent=self.absent,
             joins=self.joins,
             instance=self.instance,
@@ -104,8 +104,7 @@ class Trial(Struct, frozen=True):
 
 
 def _needs(case: Case) -> Iterator[str]:
-    yield from case.settings.options()
-    if case.accumulator is not None:
-        yield "accumulator"
+    yield from case.extensions
+    yield from case.state
     if (case.lr != case.lr[:1]).any():
         yield "schedule"

@@ -28,9 +28,7 @@ class Optimizer(Struct, frozen=True):
 
 
 def _declared(dialect: str, algorithm: Algorithm) -> Convention:
-    convention = DIALECTS[dialect].convention(algorithm)
-    assert convention
-    return convention
+    return DIALECTS[dialect].conventions[algorithm]
 
 
 def _names(*same: str, **own: str) -> dict[str, str]:

@@ -3,11 +3,11 @@
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from rmsproof_spec import domain
-from rmsproof_spec.dialects import Convention, Defaults
-from rmsproof_spec.rules import Algorithm
+from rmsproof_spec.dialects import Convention
+from rmsproof_spec.rules import SETTINGS, Algorithm, Domain
 
 from ..errors import UsageError
 from ..io.typed import named
@@ -38,8 +38,8 @@ class Recipe(Struct, frozen=True, kw_only=True):
 
 def read(optimizer: Optimizer, algorithm: Algorithm, arguments: dict[str, Any]) -> Recipe:
     convention = optimizer.convention
-    values: dict[str, Any] = asdict(convention.defaults or Defaults()) | {"start": convention.start}
-    values["eps"] = values["eps"] or 0.0
+    values: dict[str, Any] = {"lr": None, "rho": None, "eps": 0.0, "start": convention.start}
+    values |= convention.defaults or {}
     settings = {own: name for name, own in optimizer.names.items()}
     known = (*settings, *optimizer.switches, *optimizer.beyond, *optimizer.inert)
     beyond, seen = [], set()
@@ -76,9 +76,10 @@ def _flag(own: str, value: Any) -> bool:
 
 
 def _value(name: str, own: str, value: Any) -> float | bool:
-    if name not in domain.RANGES:
+    if SETTINGS[name].is_switch:
         return _flag(own, value)
-    exact = domain.setting("start" if name == "eps" else name, value, own)  # libraries take ε = 0
+    allowed = Domain.NONNEGATIVE if name == "eps" else SETTINGS[name].domain  # libraries take ε = 0
+    exact = domain.within(allowed, value, own)
     if exact and not LEAST <= exact <= MOST:
         raise UsageError(f"{own}: expected 0 or a number from {LEAST:g} to {MOST:g}")
     return float(exact)

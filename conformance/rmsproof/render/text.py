@@ -27,6 +27,15 @@ def verdict(report: Report, width: int = WIDTH, colour: bool = False) -> str:
     )
 
 
+class CheckReport(Report, frozen=True):
+    """A report that prints as its verdict."""
+
+    def __str__(self) -> str:
+        return verdict(self)
+
+    __repr__ = __str__  # what a failed `assert report.passed` shows
+
+
 def paragraphs(*blocks: Iterable[str]) -> str:
     return "\n\n".join(filter(None, map("\n".join, blocks)))
 

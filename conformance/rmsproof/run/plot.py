@@ -4,15 +4,12 @@ import io
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
 from rmsproof_spec.dialects import Dialect
-from rmsproof_spec.rules import Algorithm
+from rmsproof_spec.rules import RULES, SETTINGS
 
 from ..errors import UsageError
-from .problem import Problem
+from .problem import Problem, solve
 
-USUAL_RHO = "0.9"  # for RMSProp beside an AdaGrad problem, which has none
 DASHES = ("-", "--", "-.", ":")  # one for each coordinate that is drawn
 # No date and no version goes into a file, so the same problem gives the same bytes.
 METADATA: dict[str, dict[str, Any]] = {
@@ -24,19 +21,20 @@ METADATA: dict[str, dict[str, Any]] = {
 
 def steps(problem: Problem, dialect: Dialect, analytic: bool) -> dict[str, list[list[float]]]:
     """For each rule that the dialect has, by its label: the steps of each coordinate."""
-    rho = problem.rho or USUAL_RHO
-    rules: dict[Algorithm, tuple[str, dict[str, Any]]] = {
-        "rmsprop": (f"RMSProp, ρ = {rho!s:.12}", {"rho": rho, "lr_decay": None}),
-        "adagrad": ("AdaGrad", {"rho": None, "centered": False}),
-    }
     curves = {}
-    for algorithm, (label, own) in rules.items():
-        convention = dialect.convention(algorithm)
-        if convention is None:
-            continue
-        undefined = (name for name in ("momentum", "weight_decay") if not getattr(convention, name))
-        variant = replace(problem, algorithm=algorithm, **own, **dict.fromkeys(undefined))
-        rows = [row["step"] for row in variant.solve(dialect, 17, analytic)[1:]]
+    for name, convention in dialect.conventions.items():
+        rule = RULES[name]
+        # Beside a problem that lacks one of its settings, a rule gets the typical value.
+        variant: Problem = {n: str(rule.settings[n].typical) for n in rule.core}
+        for key, value in problem.items():
+            if key not in SETTINGS or (key in rule.settings and not convention.undefined({key: 1})):
+                variant[key] = value
+        own = (n for n in rule.core if n not in ("lr", "eps"))
+        label = ", ".join(
+            [rule.title, *(f"{SETTINGS[n].symbol} = {variant[n]!s:.12}" for n in own)]
+        )
+        solved = solve(variant | {"algorithm": name}, dialect, 17, analytic)
+        rows = [row["step"] for row in solved[1:]]
         curves[label] = [list(map(float, column)) for column in zip(*rows, strict=True)]
     return curves
 

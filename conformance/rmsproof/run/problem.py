@@ -3,49 +3,50 @@
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from msgspec import Struct
+from msgspec import defstruct
 from msgspec.structs import asdict
 
 import rmsproof_spec
 from rmsproof_spec.dialects import Dialect
-from rmsproof_spec.reference.trajectories import Quantity
-from rmsproof_spec.rules import Algorithm
+from rmsproof_spec.reference.trajectories import Row
+from rmsproof_spec.rules import SETTINGS, Algorithm
 
+from ..errors import UsageError
 from ..io.files import read_json
 
 MAX_BYTES = 16 * 2**20
-QUANTITIES: tuple[Quantity, ...] = ("accumulator", "step", "x")
+MAX_EXACT_ROUNDS = 250  # the answer grows as the cube of their number
+QUANTITIES: tuple[str, ...] = ("accumulator", "step", "x")
 
 # Numbers stay text, and so exact. What is no number or no row is left for the domain to name.
 Entry: TypeAlias = str | bool | None
-Row: TypeAlias = list[Entry] | Entry
+Entries: TypeAlias = list[Entry] | Entry
 
 
-class Problem(Struct, frozen=True, kw_only=True):
-    version: Literal[1] = 1
-    algorithm: Algorithm
-    x: Row
-    grads: list[Row]
-    lr: Row
-    rho: Entry = None
-    eps: Entry = None
-    accumulator: Row = None
-    start: Entry = None
-    momentum: Entry = None
-    weight_decay: Entry = None
-    lr_decay: Entry = None
-    centered: bool = False
-    maximize: bool = False
+Problem: TypeAlias = dict[str, Any]  # the arguments of `trajectory`
 
-    def solve(
-        self, dialect: Dialect, digits: int | None, analytic: bool
-    ) -> list[dict[Quantity, tuple[Any, ...]]]:
-        """The state at the start, and after each round."""
-        inputs = asdict(self)
-        del inputs["version"]
-        how: dict[str, Any] = {"dialect": dialect, "digits": digits, "analytic": analytic}
-        return list(rmsproof_spec.trajectory(quantities=QUANTITIES, **inputs, **how))
+_FIELDS: list[Any] = [
+    ("version", Literal[1], 1),
+    ("algorithm", Algorithm),
+    ("x", Entries),
+    ("grads", list[Entries]),
+    ("lr", Entries),
+    ("accumulator", Entries, None),
+    *((n, bool if s.is_switch else Entry, None) for n, s in SETTINGS.items() if n != "lr"),
+]
+_ProblemFile = defstruct("Problem", _FIELDS, kw_only=True)
 
 
 def read_problem(path: Path) -> Problem:
-    return read_json(path, Problem, MAX_BYTES)
+    problem = asdict(read_json(path, _ProblemFile, MAX_BYTES))
+    return {name: v for name, v in problem.items() if name != "version" and v is not None}
+
+
+def solve(problem: Problem, dialect: Dialect, digits: int | None, analytic: bool) -> list[Row]:
+    """The state at the start, and after each round."""
+    if digits is None and len(problem["grads"]) > MAX_EXACT_ROUNDS:
+        raise UsageError(
+            f"exact values are given for at most {MAX_EXACT_ROUNDS} rounds; add --digits 30"
+        )
+    how: dict[str, Any] = {"dialect": dialect, "digits": digits, "analytic": analytic}
+    return list(rmsproof_spec.trajectory(quantities=QUANTITIES, **problem, **how))

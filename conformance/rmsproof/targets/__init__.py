@@ -5,7 +5,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from rmsproof_spec.rules import ALGORITHMS
+from rmsproof_spec.rules import RULES
 
 from ..errors import UsageError
 from ..model.job import Target
@@ -26,7 +26,7 @@ def open_target(target: str | Callable[..., Any] | type | ModuleType, options: O
     if options.arrays not in (None, *KINDS):
         raise UsageError(f"--arrays: expected one of {', '.join(KINDS)}, got {options.arrays!r}")
     name = target if isinstance(target, str) else name_of(target)
-    wanted = options.algorithms or ALGORITHMS
+    wanted = options.algorithms or tuple(RULES)
     if isinstance(target, str) and target in BUILT_IN:
         library = adapter(target)
         routes = {a: library.built_in(a, options) for a in wanted if a in library.OPTIMIZERS}

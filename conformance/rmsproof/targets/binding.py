@@ -10,15 +10,14 @@ import numpy as np
 
 from rmsproof_spec.dialects import Convention
 from rmsproof_spec.formats import Array
-from rmsproof_spec.rules import OPTIONS, Algorithm, Settings
+from rmsproof_spec.rules import RULES, SETTINGS, Algorithm, Settings
 
 from ..errors import UsageError
 from ..model.job import Job, Tensor
 from ..model.options import Options
-from .aliases import ALIASES, AMBIGUOUS, SETTINGS
+from .aliases import ALIASES, AMBIGUOUS
 from .calls import name_of
 
-CORE = ("lr", "rho", "eps")
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
@@ -41,13 +40,14 @@ class Binding:
         elsewhere: Iterable[str] = (),  # roles that another call of the same target takes
     ) -> None:
         self.function, self.algorithm, self.elsewhere = function, algorithm, set(elsewhere)
-        self.convention = options.dialect.convention(algorithm) or Convention()
+        self.convention = options.dialect.conventions.get(algorithm, Convention())
         layers, self.open = _signature(function, skip)
         self.parameters = {name: p for layer in layers for name, p in layer.items()}
         self.pinned = {n: v for n, v in options.arguments.items() if self.accepts(n)}
         self.preset: dict[str, Any] = {}
-        self.core = [r for r in CORE if r != "rho" or algorithm == "rmsprop"]
-        roles = [*self.core, *OPTIONS[algorithm], *data]
+        self.rule = RULES[algorithm]
+        self.core = list(self.rule.core)
+        roles = [*self.core, *self.rule.options, *data]
         self.names = {r: n for r, n in options.names.items() if r in roles and self.accepts(n)}
         for layer in layers:
             for role in roles:
@@ -129,11 +129,11 @@ class Binding:
         varied = {role for role, name in self.names.items() if name not in self.pinned}
         optional = {name for name in self.parameters if not self.required(name)}
         has_defaults = any(self.names.get(role) in optional for role in self.core)
-        return (varied & set(OPTIONS[self.algorithm])) | ({"defaults"} if has_defaults else set())
+        return (varied & set(self.rule.options)) | ({"defaults"} if has_defaults else set())
 
     def keywords(self, job: Job, settings: Settings, lr: Any, **data: Any) -> dict[str, Any]:
         """The arguments of one call, by the target's names."""
-        values = {**settings.given(), "lr": lr, **data}
+        values = {**settings, "lr": lr, **data}
         if "eps" not in self.core:
             values.pop("eps", None)
         keywords = {} if job.defaulted else dict(self.preset)
@@ -141,15 +141,19 @@ class Binding:
             if role in values and (role not in job.defaulted or self.required(name)):
                 keywords[name] = values[role]
             elif self.required(name):
-                keywords.setdefault(name, False if role in ("centered", "maximize") else 0.0)
+                keywords.setdefault(
+                    name, False if role in SETTINGS and SETTINGS[role].is_switch else 0.0
+                )
         return keywords | self.pinned
 
-    def first_accumulator(self, tensor: Tensor) -> Array:
+    def first_state(self, tensor: Tensor, slot: str = "accumulator") -> Array:
         """For a state that the caller owns: the given one, or else the start value in force."""
-        if tensor.accumulator is not None:
-            return tensor.accumulator.copy()
-        start = tensor.settings.start
-        return np.full_like(tensor.x, self.convention.start if start is None else start)
+        if slot in tensor.state:
+            return tensor.state[slot].copy()
+        start = self.rule.state[slot].start
+        return np.full_like(
+            tensor.x, tensor.settings.get(start, self.convention.start) if start else 0
+        )
 
     def call(self, keywords: dict[str, Any], function: Callable[..., Any] | None = None) -> Any:
         """By position as far as possible, which any decorator or compiled function accepts."""

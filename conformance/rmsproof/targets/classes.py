@@ -76,7 +76,7 @@ class Plain(Optimizer):
             if init := next((n for n in _INITIALIZERS if hasattr(self.optimizer, n)), None):
                 self.state = getattr(self.optimizer, init)(self.params)
             elif self.method.required(self.method.names["state"]):
-                first = {i: self.binding.first_accumulator(v) for i, v in self.tensors.items()}
+                first = {i: self.binding.first_state(v) for i, v in self.tensors.items()}
                 self.state = self._packed({i: self.style.arrays.copy(v) for i, v in first.items()})
 
     def _parameter(self, values: Array) -> Any:

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from rmsproof_spec.formats import FORMATS, FormatName
-from rmsproof_spec.rules import Algorithm, Settings
+from rmsproof_spec.rules import RULES, Algorithm, Settings
 
 from ..model.job import Job, TargetFailure, Tensor, Trace, Unsupported
 from .calls import contained
@@ -17,7 +17,10 @@ Way = TypeVar("Way")
 
 def easy_job(algorithm: Algorithm, dtype: FormatName, *lengths: int, lr: float = 0.5) -> Job:
     """Two rounds that move every coordinate. The second has the learning rate `lr`."""
-    settings = Settings(eps=0.125, rho=0.75 if algorithm == "rmsprop" else None)
+    rule = RULES[algorithm]
+    settings = Settings(
+        **{name: rule.settings[name].values[0] for name in rule.core if name != "lr"}
+    )
     ones = (np.ones((3, d), FORMATS[dtype].dtype) for d in lengths)
     tensors = (Tensor(x=v[0], grads=v[1:], lr=(0.5, lr), settings=settings) for v in ones)
     return Job(id="trial", algorithm=algorithm, dtype=dtype, tensors=tuple(tensors))

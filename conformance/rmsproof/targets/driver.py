@@ -1,7 +1,7 @@
 """Plays a job on any stateful optimizer, so that an adapter only says how to take one step."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -50,9 +50,9 @@ class Optimizer(ABC):
     def read(self, i: int) -> Any:
         return self.x[i]
 
-    def accumulator(self, i: int) -> Any:
-        """None, unless it is certain which part of the state that is."""
-        return None
+    def exposed(self, i: int) -> Mapping[str, Any]:
+        """The slots of the state, as far as it is certain which is which."""
+        return {}
 
     def join(self, group: Group) -> None:
         raise Unsupported("a tensor cannot be added later")
@@ -76,9 +76,14 @@ class OnArrays(Optimizer):
     """An optimizer that is given arrays of a chosen kind, on a chosen device."""
 
     def __init__(
-        self, arrays: Arrays, slot: str | None, binding: Binding, job: Job, groups: list[Group]
+        self,
+        arrays: Arrays,
+        slots: Mapping[str, str],
+        binding: Binding,
+        job: Job,
+        groups: list[Group],
     ) -> None:
-        self.arrays, self.slot = arrays, slot  # the accumulator's name in the state, where known
+        self.arrays, self.slots = arrays, slots  # the library's name for each slot, where known
         super().__init__(binding, job, groups)
 
 
@@ -86,7 +91,7 @@ def play(job: Job, build: Callable[[Job, list[Group]], Optimizer]) -> list[Trace
     instances = _groups(job)
     optimizers: dict[int, Optimizer] = {}
     rows: list[list[Array]] = [[tensor.x.astype(np.float64)] for tensor in job.tensors]
-    sums: list[list[Array]] = [[] for _ in job.tensors]
+    states: list[dict[str, list[Array]]] = [{} for _ in job.tensors]
 
     def admit(t: int) -> None:
         for k, groups in instances.items():
@@ -115,11 +120,13 @@ def play(job: Job, build: Callable[[Job, list[Group]], Optimizer]) -> list[Trace
                 continue
             optimizer = optimizers[tensor.instance]
             rows[i].append(numbers(optimizer.read(i), tensor.x.shape, "x"))
-            if (accumulator := optimizer.accumulator(i)) is not None:
-                sums[i].append(numbers(accumulator, tensor.x.shape, "the accumulator"))
+            for name, values in optimizer.exposed(i).items():
+                states[i].setdefault(name, []).append(
+                    numbers(values, tensor.x.shape, f"the {name}")
+                )
     return [
-        Trace(np.stack(x), np.stack(r) if r and len(r) == len(x) - 1 else None)
-        for x, r in zip(rows, sums, strict=True)
+        Trace(np.stack(x), {name: np.stack(v) for name, v in state.items() if len(v) == len(x) - 1})
+        for x, state in zip(rows, states, strict=True)
     ]
 
 

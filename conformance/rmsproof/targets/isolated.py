@@ -47,7 +47,7 @@ class Packed(Struct, array_like=True):
 
 
 class Outcome(Struct, omit_defaults=True):
-    traces: list[tuple[Packed, Packed | None]] = []
+    traces: list[tuple[Packed, dict[str, Packed]]] = []
     unsupported: str | None = None
     failure: tuple[str, str, Intent] | None = None
 
@@ -73,7 +73,10 @@ class Isolated(Supervised):
             return Unsupported(outcome.unsupported)
         if outcome.failure:
             return TargetFailure(*outcome.failure)
-        return [Trace(x.array(), r.array() if r else None) for x, r in outcome.traces]
+        return [
+            Trace(x.array(), {name: v.array() for name, v in state.items()})
+            for x, state in outcome.traces
+        ]
 
 
 def _load_formats(description: Description, options: Options) -> None:
@@ -139,8 +142,5 @@ def _outcome(target: Target, job: Job) -> Outcome:
     except TargetFailure as failure:
         return Outcome(failure=(failure.cause, failure.message, failure.intent))
     return Outcome(
-        [
-            (Packed.of(t.x), None if t.accumulator is None else Packed.of(t.accumulator))
-            for t in traces
-        ]
+        [(Packed.of(t.x), {name: Packed.of(v) for name, v in t.state.items()}) for t in traces]
     )

@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 
 from rmsproof_spec.formats import Array
+from rmsproof_spec.rules import SLOTS
 
 from ..model.job import Job, TargetFailure
+from .aliases import ROLE_OF
 from .arrays import Arrays
 from .binding import Binding
 from .calls import numbers, require_intact
 from .driver import Gradients, Group, Optimizer
 
-KERNEL_DATA = ("x", "g", "state", "buffer", "mean", "t", "size")
-_NEEDS = {"momentum": "buffer", "centered": "mean", "lr_decay": "t"}
+KERNEL_DATA = ("x", "g", *ROLE_OF.values(), "t", "size")
 
 GUARD = 1024  # elements on either side: the largest block of GPU threads
 # Finite, since a stray update would turn NaN into the same NaN; small, so that any step shows.
@@ -22,7 +23,10 @@ _GUARD_VALUE = 3 / 1024
 
 def kernel_features(binding: Binding) -> set[str]:
     """The start value is the harness's to set, and an extension needs a place for its state."""
-    usable = {f for f in binding.features() if _NEEDS.get(f, "x") in binding.names}
+    needs = {slot.needs: ROLE_OF[name] for name, slot in binding.rule.state.items()} | {
+        "lr_decay": "t"
+    }
+    usable = {f for f in binding.features() if needs.get(f, "x") in binding.names}
     return usable - {"start"} | {"accumulator"}
 
 
@@ -52,9 +56,9 @@ class Kernel(Optimizer):
 
     def build(self) -> None:
         ((self.index, tensor),) = self.tensors.items()
-        values = {"x": tensor.x, "state": self.binding.first_accumulator(tensor)}
+        values = {"x": tensor.x, "state": self.binding.first_state(tensor)}
         roles = {name: role for role, name in self.binding.names.items()}
-        extra = [roles[n] for n in self.binding.parameters if roles.get(n) in ("buffer", "mean")]
+        extra = [roles[n] for n in self.binding.parameters if roles.get(n) in SLOTS]
         values |= {role: np.zeros_like(tensor.x) for role in extra}
         self.buffers = [Guarded(self.arrays, v, role) for role, v in values.items()]
         self.held = {buffer.name: buffer.inner for buffer in self.buffers}
@@ -87,7 +91,7 @@ class Kernel(Optimizer):
     def read(self, i: int) -> Any:
         return self.held["x"]
 
-    def accumulator(self, i: int) -> Any:
+    def exposed(self, i: int) -> dict[str, Any]:
         if self.held["state"] is None:
             raise TargetFailure("bad-answer", "the kernel returned None for its state")
-        return self.held["state"]
+        return {"accumulator": self.held["state"]}

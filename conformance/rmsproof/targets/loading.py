@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rmsproof_spec.rules import ALGORITHMS, Algorithm
+from rmsproof_spec.rules import RULES, Algorithm
 
 from ..errors import UsageError
 from .calls import describe
@@ -33,12 +33,12 @@ def load(target: str) -> Any:
 def implementations(module: ModuleType, name: str) -> dict[Algorithm, Any]:
     """Its functions `rmsprop` and `adagrad`, or failing that its classes such as `RMSprop`."""
     found = {}
-    for algorithm in ALGORITHMS:
+    for algorithm in RULES:
         spellings = [algorithm, *(n for n in dir(module) if n.lower() == algorithm)]
         if matches := [f for n in spellings if callable(f := getattr(module, n, None))]:
             found[algorithm] = matches[0]
     if not found:
-        raise UsageError(f"{name} has nothing named rmsprop or adagrad: name one, as {name}:NAME")
+        raise UsageError(f"{name} has nothing named {' or '.join(RULES)}: name one, as {name}:NAME")
     return found
 
 

@@ -5,7 +5,7 @@ from typing import TypeVar
 import msgspec
 
 from rmsproof_spec.formats import FORMATS
-from rmsproof_spec.rules import OPTIONS, Algorithm
+from rmsproof_spec.rules import RULES, Algorithm
 
 from ..errors import UsageError
 from ..io.typed import named
@@ -55,7 +55,7 @@ class Executable(Supervised):
             return failure
 
     def _offer(self, algorithm: Algorithm, can: protocol.Capabilities) -> Offer:
-        known = (*FEATURES, *OPTIONS[algorithm])
+        known = (*FEATURES, *RULES[algorithm].options)
         try:
             features = {named(name, known, f"{algorithm} feature") for name in can.features}
         except ValueError as error:

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from rmsproof_spec.formats import FORMATS, FormatName
-from rmsproof_spec.rules import ALGORITHMS, Algorithm
+from rmsproof_spec.rules import RULES, Algorithm
 
 from ..errors import UsageError
 from ..io.files import read_json
@@ -16,7 +16,7 @@ from ..model.options import Options
 from ..vectors import store
 from ..vectors.export import ResultsFile, digest, requests
 
-SETS = {f"{a}/{fmt.name}": (a, fmt.name) for a in ALGORITHMS for fmt in FORMATS.values()}
+SETS = {f"{a}/{fmt.name}": (a, fmt.name) for a in RULES for fmt in FORMATS.values()}
 
 
 class Results(Target):

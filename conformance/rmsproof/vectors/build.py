@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 from msgspec.structs import asdict, replace
@@ -9,8 +10,8 @@ from msgspec.structs import asdict, replace
 from rmsproof_spec import trajectory
 from rmsproof_spec.arithmetic import Floating
 from rmsproof_spec.band.bounds import Run, judge
-from rmsproof_spec.band.precise import Bounds, precise_band
-from rmsproof_spec.deviations import CATALOGUE, Change, Formula
+from rmsproof_spec.band.precise import RoundBand, precise_band
+from rmsproof_spec.deviations import Change, Formula, catalogue
 from rmsproof_spec.dialects import REFERENCE, Dialect
 from rmsproof_spec.formats import FORMATS, FormatName
 from rmsproof_spec.rules import Algorithm, Rule
@@ -50,19 +51,18 @@ def vector_file(
 def fill(inputs: Inputs, dialect: Dialect = REFERENCE) -> Vector:
     """The vector of a case. Faults are catalogued against the reference, so only it has `kills`."""
     case = inputs.case()
-    convention = dialect.convention(case.algorithm)
-    if convention is None:
-        raise UsageError(f"the dialect {dialect.name!r} has no {case.algorithm}")
+    rule = dialect.convention(case.rule).formulas(case.rule)[0].rule
     if inputs.options:
         raise UsageError(
             f"case {case.id!r}: a vector holds the plain rule; replay this case instead"
         )
-    expected = list(_expected(case, dialect, convention.formulas(case.algorithm)[0].rule))
+    expected = list(_expected(case, dialect, rule))
     vector = Vector(**asdict(inputs.inputs()), kills=[], expected=expected)
     return replace(vector, kills=_kills(vector, case)) if dialect == REFERENCE else vector
 
 
 def _expected(case: Case, dialect: Dialect, rule: Rule) -> Iterator[Expected]:
+    given: dict[str, Any] = {**case.settings, **{k: v.tolist() for k, v in case.state.items()}}
     rows = trajectory(
         case.algorithm,
         case.x.tolist(),
@@ -71,8 +71,7 @@ def _expected(case: Case, dialect: Dialect, rule: Rule) -> Iterator[Expected]:
         lr=case.lr.tolist(),
         digits=DIGITS,
         dialect=dialect,
-        accumulator=None if case.accumulator is None else case.accumulator.tolist(),
-        **case.settings.given(),
+        **given,
     )
     next(rows)
     bands = zip(*(_coordinate_band(case, rule, i) for i in range(len(case.x))), strict=True)
@@ -84,19 +83,19 @@ def _expected(case: Case, dialect: Dialect, rule: Rule) -> Iterator[Expected]:
                 [str(value) for value in row["x"]],
                 [str(value) for value in row["accumulator"]],
                 [float(value) for value in row["step"]],
-                *([_bound(b, name) for b in bounds] for name in Expected.__struct_fields__[4:]),
+                *map(list, zip(*map(_ends, bounds), strict=True)),
             )
 
 
-def _coordinate_band(case: Case, rule: Rule, i: int) -> Iterator[Bounds]:
-    start = None if case.accumulator is None else case.accumulator[i]
+def _coordinate_band(case: Case, rule: Rule, i: int) -> Iterator[RoundBand]:
+    start = {name: values[i] for name, values in case.state.items()}
     x = np.full(len(case.grads), case.x[i])  # the plain rule does not read it
     return precise_band(rule, case.model, Run(case.settings, case.lr, x, case.grads[:, i], start))
 
 
-def _bound(bounds: Bounds, name: str) -> float | None:
-    value: float = getattr(bounds, name)
-    return None if bounds.void or math.isinf(value) else value
+def _ends(bounds: RoundBand) -> list[float | None]:
+    ends = (*bounds.step, *bounds.state["accumulator"])
+    return [None if bounds.void or math.isinf(end) else end for end in ends]
 
 
 def _kills(vector: Vector, case: Case) -> list[str]:
@@ -105,10 +104,10 @@ def _kills(vector: Vector, case: Case) -> list[str]:
         return []
     bounds = stored_band(vector, case)
     kills = []
-    for name, fault in CATALOGUE.items():
-        if case.algorithm in fault.algorithms and not (fault.option or fault.loosens):
-            change = Change(name, fault.constant.example if fault.constant else None)
-            x = simulate(Formula(case.algorithm).changed(change).rule, Floating(), case)
+    for name, fault in catalogue(case.rule).items():
+        if not (fault.option or fault.loosens):
+            change = Change(fault, fault.constant.example if fault.constant else None)
+            x = simulate(Formula(case.rule).changed(change).rule, Floating(), case)
             if judge(bounds, x, case.format).wrong.any():
                 kills.append(name)
     return kills

@@ -10,7 +10,7 @@ from msgspec import Struct
 from rmsproof_spec.arithmetic import Floating
 from rmsproof_spec.band.bounds import Run, rounds
 from rmsproof_spec.dialects import DIALECTS, Dialect
-from rmsproof_spec.rules import Algorithm, Settings
+from rmsproof_spec.rules import RULES, Rule
 
 from ..errors import UsageError
 from ..io.files import SCHEMA_DRAFT
@@ -84,7 +84,9 @@ def export(options: Options, inputs_only: bool) -> bytes:
 def _selected(options: Options) -> list[VectorFile]:
     from .sets import chosen, stored
 
-    files = [file for file in stored(options.vectors) if options.dialect.convention(file.algorithm)]
+    files = [
+        file for file in stored(options.vectors) if file.algorithm in options.dialect.conventions
+    ]
     try:
         return chosen(files, options.algorithms, options.dtypes)
     except UsageError as error:
@@ -98,7 +100,7 @@ def _in_dialect(files: list[VectorFile], dialect: Dialect) -> list[VectorFile]:
     if all(dialect == DIALECTS.get(file.dialect) for file in files):
         return files
     for algorithm in {file.algorithm for file in files}:
-        if _reads_x(dialect, algorithm):
+        if _reads_x(dialect, RULES[algorithm]):
             raise UsageError(
                 f"the dialect {dialect.name!r} has a step that depends on x, so its bands cannot"
                 " be computed in advance: export with --inputs-only, and use check --results"
@@ -107,11 +109,9 @@ def _in_dialect(files: list[VectorFile], dialect: Dialect) -> list[VectorFile]:
     return compute(recipes, lambda computed, total: computed)
 
 
-def _reads_x(dialect: Dialect, algorithm: Algorithm) -> bool:
+def _reads_x(dialect: Dialect, rule: Rule) -> bool:
     """Whether a NaN in x reaches the step."""
-    convention = dialect.convention(algorithm)
-    assert convention
     ones = np.ones((2, 1))
-    run = Run(Settings(eps=0.5, rho=0.5), ones, ones * np.nan, ones)
-    steps = rounds(convention.formulas(algorithm)[0].rule, Floating(), run)
+    run = Run(dict.fromkeys(rule.core, 0.5), ones, ones * np.nan, ones)
+    steps = rounds(dialect.convention(rule).formulas(rule)[0].rule, Floating(), run)
     return any(np.isnan(step).any() for step, _ in steps)

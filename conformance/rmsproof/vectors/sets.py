@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from rmsproof_spec.dialects import DIALECTS, REFERENCE, Dialect
 from rmsproof_spec.formats import FORMATS, FormatName
-from rmsproof_spec.rules import ALGORITHMS, Algorithm
+from rmsproof_spec.rules import RULES, Algorithm
 
 from ..cases.design import designed, is_required
 from ..errors import UsageError
@@ -28,7 +28,7 @@ from .build import vector_file
 GOLDEN_SEED = 0
 SCHEMA = "schema.json"
 Progress = Callable[[Iterable[VectorFile], int], Iterable[VectorFile]]
-EVERY_FILE = tuple(product(ALGORITHMS, (fmt.name for fmt in FORMATS.values())))
+EVERY_FILE = tuple(product(RULES, (fmt.name for fmt in FORMATS.values())))
 
 
 class Recipe(Struct, frozen=True):
@@ -51,7 +51,7 @@ def chosen(
     kept = [
         file
         for file in files
-        if file.algorithm in (algorithms or ALGORITHMS) and file.dtype in (dtypes or FORMATS)
+        if file.algorithm in (algorithms or RULES) and file.dtype in (dtypes or FORMATS)
     ]
     found = {name for file in kept for name in (file.algorithm, file.dtype)}
     missing: list[str] = [name for name in (*algorithms, *dtypes) if name not in found]
@@ -74,7 +74,7 @@ def recipes_for(cases: list[Inputs]) -> list[Recipe]:
 
 def _make(recipe: Recipe) -> VectorFile:
     algorithm, dtype, seed = recipe.algorithm, recipe.dtype, recipe.seed
-    cases = recipe.cases if seed is None else designed(algorithm, FORMATS[dtype], seed)
+    cases = recipe.cases if seed is None else designed(RULES[algorithm], FORMATS[dtype], seed)
     return vector_file(algorithm, dtype, cases, seed, recipe.dialect)
 
 

@@ -8,14 +8,15 @@ from msgspec import json
 from msgspec.structs import replace
 
 from rmsproof_spec import DomainError
-from rmsproof_spec.band.bounds import Band, Run, band
+from rmsproof_spec.band.bounds import Band, Run
 from rmsproof_spec.formats import Array, FormatName
-from rmsproof_spec.rules import RULES, Algorithm
+from rmsproof_spec.rules import Algorithm
+from rmsproof_spec.tracing.scan import band
 
 from ..errors import UsageError
 from ..io.files import read_json
 from ..model.case import Case
-from ..model.stored import CaseFile, Inputs, Vector, VectorFile
+from ..model.stored import CaseFile, Expected, Inputs, Vector, VectorFile
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries the vectors inside the package; a checkout has them at its root.
@@ -61,7 +62,7 @@ def load_cases(path: Path) -> list[Inputs]:
 def stored_band(vector: Vector, case: Case) -> Band:
     """The reference rule's band on every round of `case`, which is the vector's own."""
     listed = np.array([row.round - 1 for row in vector.expected], int)
-    fields = Band.__struct_fields__
+    fields = Expected.__struct_fields__[3:]  # the step, and the four ends
     values = np.empty((len(fields), *case.grads.shape))
     try:
         for array, name in zip(values, fields, strict=True):
@@ -73,7 +74,7 @@ def stored_band(vector: Vector, case: Case) -> Band:
             _fill_gaps(values, listed, exact, case)
     except (ValueError, IndexError):
         raise UsageError(f"vector {vector.id!r}: its expected rows do not fit its inputs") from None
-    return Band(*values)
+    return Band(values[0], values[1], values[2], {"accumulator": (values[3], values[4])})
 
 
 def _fill_gaps(values: Array, listed: Array, accumulators: Array, case: Case) -> None:
@@ -86,14 +87,17 @@ def _fill_gaps(values: Array, listed: Array, accumulators: Array, case: Case) ->
     # The band is monotonic in the accumulator, so its two ends speak for all between them.
     starts = np.stack([accumulators[:-1], values[3, listed[:-1]], values[4, listed[:-1]]])
     grads = np.broadcast_to(case.grads[rounds][:, None], (len(offsets), *starts.shape))
-    run = Run(case.settings, case.lr[rounds][:, None, :, None], 0 * grads, grads, starts)
-    b = band(RULES[case.algorithm], case.model, run)
+    run = Run(
+        case.settings, case.lr[rounds][:, None, :, None], 0 * grads, grads, {"accumulator": starts}
+    )
+    b = band(case.rule, case.model, run)
+    lo, hi = b.state["accumulator"]
     hull = (
         b.step[:, 0],
         b.step_lo.min(axis=1),
         b.step_hi.max(axis=1),
-        b.accumulator_lo.min(axis=1),
-        b.accumulator_hi.max(axis=1),
+        lo.min(axis=1),
+        hi.max(axis=1),
     )
     within = offsets < gaps
     values[:, rounds[within]] = np.stack(hull)[:, within]

@@ -1,33 +1,31 @@
 """The band of a whole run, on NumPy arrays, and the rule that judges a run against a band."""
 
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import islice
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import TypeAlias
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import DTypeLike
 
-from ..arithmetic import Arithmetic, Floating, Number
+from ..arithmetic import Arithmetic, Floating, N
 from ..formats import FLOAT32, Array, Format
-from ..rules import Round, Rule, Settings, State, advance, begin
-from ..tracing.scan import Scan
-from ..tracing.tracer import Graph, TracedEnds, TracedFloating, Undecided
+from ..rules import Round, Rule, advance, begin
 from .intervals import ArrayEnds
 from .rounding import Model, Rounding
 
 JUDGED_WITHIN = 0.25  # a band wider than this share of the step cannot vouch for it
-LONG, THIN = 32, 512  # from so many rounds, of up to so many coordinates, a scan is quicker
+
+Index: TypeAlias = slice | Array | tuple[slice | Array | int, ...]
 
 
 class Run(Struct, frozen=True):
     """The inputs of T rounds on d coordinates. Any setting may be an array, one per coordinate."""
 
-    settings: Settings
+    settings: Mapping[str, float | Array]
     lr: Array  # (T,) or (T, d)
     x: Array  # (T, d) or longer: the x that each round starts from, as the implementation had it
     grads: Array  # (T, d)
-    accumulator: Array | None = None  # (d,), where the run does not begin at the start value
+    state: Mapping[str, Array] = {}  # (d,) for each slot that does not begin at its start value
 
 
 class Band(Struct, frozen=True):
@@ -36,68 +34,52 @@ class Band(Struct, frozen=True):
     step: Array  # the exact step x_t − x_{t+1}, to float64
     step_lo: Array
     step_hi: Array
-    accumulator_lo: Array
-    accumulator_hi: Array
+    state: Mapping[str, tuple[Array, Array]] = {}  # the ends of each slot, after the round
 
-    def __getitem__(self, index: Any) -> "Band":
-        return Band(*(getattr(self, name)[index] for name in self.__struct_fields__))
+    def __getitem__(self, index: Index) -> "Band":
+        state = {name: (lo[index], hi[index]) for name, (lo, hi) in self.state.items()}
+        return Band(self.step[index], self.step_lo[index], self.step_hi[index], state)
 
 
-def rounds(rule: Rule, a: Arithmetic, run: Run) -> Iterator[tuple[Number, State]]:
+def rounds(rule: Rule, a: Arithmetic[N], run: Run) -> Iterator[tuple[N, dict[str, N]]]:
     """Each round's step and state, taken from the run's own x so that its rounding never piles up."""
-    s, state = begin(rule, a, run.settings, run.accumulator)
-    for lr, x, g in zip(rule.schedule(run.lr), run.x, run.grads, strict=False):
-        step, state = advance(rule, a, Round(s, state, a.setting(lr), a.number(x), a.number(g)))
+    s, state = begin(rule, a, run.settings, run.state)
+    inputs = zip(rule.scheduled(run.lr), run.x, run.grads, strict=False)
+    for t, (lr, x, g) in enumerate(inputs, 1):
+        at = Round(s, state, t, a.setting(lr), a.number(x), a.number(g))
+        step, state = advance(rule, a, at)
         yield step, state
 
 
-def working_dtype(model: Model) -> Any:
+def working_dtype(model: Model) -> DTypeLike:
     """Wide enough that the band's own rounding does not show, where the platform has such a type."""
     return np.longdouble if model.state.precision > FLOAT32.precision else np.float64
 
 
 def band(rule: Rule, model: Model, run: Run) -> Band:
     model = model.under(rule)
-    dtype = working_dtype(model)
-    a = Rounding(model, ArrayEnds(dtype))
-    exact, *ends = np.empty((5, *run.grads.shape), dtype)
-    void = np.empty(run.grads.shape, bool)
+    dtype, shape = working_dtype(model), run.grads.shape
+    a, plain = Rounding(model, ArrayEnds(dtype)), Floating(dtype)
+    slots = list(begin(rule, plain, run.settings)[1])
+    exact, void = np.empty(shape, dtype), np.empty(shape, bool)
+    lo, hi = np.empty((2, 1 + len(slots), *shape), dtype)
     with np.errstate(all="ignore"):
-        both = zip(rounds(rule, a, run), rounds(rule, Floating(dtype), run), strict=True)
-        for t, ((step, state), (exact[t], exact_state)) in enumerate(both):
-            r = state.accumulator
-            ends[0][t], ends[1][t], ends[2][t], ends[3][t] = step.lo, step.hi, r.lo, r.hi
+        both = zip(rounds(rule, a, run), rounds(rule, plain, run), strict=True)
+        for t, ((step, state), (exact[t], _)) in enumerate(both):
+            for k, interval in enumerate((step, *(state[name] for name in slots))):
+                lo[k, t], hi[k, t] = interval.lo, interval.hi
             void[t] = a.void
-            if t == 0 and len(exact) >= LONG and 0 < exact[0].size <= THIN:
-                with suppress(Undecided):
-                    exact[1:], *rest = _later_rounds(rule, a, run, state, exact_state)
-                    for whole, later in zip((*ends, void), rest, strict=True):
-                        whole[1:] = later
-                    void = np.logical_or.accumulate(void)
-                    break
-        void |= np.isnan(ends).any(axis=0)
-        sides = zip(ends, (-np.inf, np.inf) * 2, strict=True)
-        outward = (np.where(void, side, _toward(end, side)) for end, side in sides)
-        return Band(exact.astype(np.float64), *outward)
+    return enclosing(exact, lo, hi, void, slots)
 
 
-def _later_rounds(rule: Rule, a: Rounding, run: Run, state: State, exact: State) -> list[Array]:
-    """From these states after round 1: the steps, the four bounds, and where a round is void."""
-    dtype, (count, *shape) = working_dtype(a.model), run.grads.shape
-    lr = np.array(list(islice(rule.schedule(run.lr), 1, count)))
-    lr = lr.reshape(count - 1, *[1] * (1 + len(shape) - lr.ndim), *lr.shape[1:])
-
-    def stacked(a: Arithmetic, before: State) -> Round:
-        x, g = a.number(run.x[1:count]), a.number(run.grads[1:])
-        return Round(begin(rule, a, run.settings)[0], before, a.setting(lr), x, g)
-
-    graph, checked = Graph(dtype), Rounding(a.model, a.ends)
-    plain = Scan(rule, TracedFloating(graph), graph, stacked(Floating(dtype), exact))
-    traced = Rounding(a.model, TracedEnds(graph))
-    bounds = Scan(rule, traced, graph, stacked(checked, state))
-    step, r = bounds.step, bounds.state.accumulator
-    *ends, void = bounds.values([step.lo, step.hi, r.lo, r.hi, traced.void])
-    return [*plain.values([plain.step]), *ends, (void > 0) | checked.void]
+def enclosing(exact: Array, lo: Array, hi: Array, void: Array, slots: list[str]) -> Band:
+    """The band in float64, from the ends of the step and then of each slot in the working type."""
+    with np.errstate(all="ignore"):
+        void = void | np.isnan(lo).any(axis=0) | np.isnan(hi).any(axis=0)
+        lo = np.where(void, -np.inf, _toward(lo, -np.inf))
+        hi = np.where(void, np.inf, _toward(hi, np.inf))
+        state = {name: (lo[k], hi[k]) for k, name in enumerate(slots, 1)}
+        return Band(exact.astype(np.float64), lo[0], hi[0], state)
 
 
 def _toward(values: Array, side: float) -> Array:
@@ -142,7 +124,7 @@ def judge_steps(bounds: Band, before: Array, after: Array, slack: Array, fmt: Fo
     return Judgement(wrong, judged, error, slack)
 
 
-def judge_accumulator(bounds: Band, accumulator: Array) -> Array:
-    """Where an exposed accumulator, (T, d) after each round, left its band."""
-    inside = (bounds.accumulator_lo <= accumulator) & (accumulator <= bounds.accumulator_hi)
-    return np.asarray(np.isfinite(bounds.accumulator_hi) & ~inside)
+def judge_state(lo: Array, hi: Array, observed: Array) -> Array:
+    """Where an exposed part of the state left its band."""
+    wrong: Array = (hi < np.inf) & ~((lo <= observed) & (observed <= hi))
+    return wrong

@@ -2,75 +2,76 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 from mpmath import MPContext
 from msgspec import Struct
 
 from ..rules import Rule
 from .bounds import Run, rounds
-from .intervals import End, Ends, Flag
+from .intervals import Ends, Flag
 from .rounding import Model, Rounding
 
 PRECISION = 128
 
+Mpf: TypeAlias = Any  # mpmath has no types
 
-class MpmathEnds(Ends):
+
+class MpmathEnds(Ends[Mpf]):
     def __init__(self) -> None:
         self.context = MPContext()  # private: mpmath's global precision is neither read nor changed
         self.context.prec = PRECISION
         self.epsilon = self.context.ldexp(1, 1 - PRECISION)
 
-    def convert(self, value: Any) -> End:
+    def convert(self, value: object) -> Mpf:
         return self.context.convert(value.item() if hasattr(value, "item") else value)
 
-    def sqrt(self, v: End) -> End:
+    def sqrt(self, v: Mpf) -> Mpf:
         return self.context.sqrt(v)
 
-    def minimum(self, p: End, q: End) -> End:
+    def power(self, v: Mpf, n: int) -> Mpf:
+        return v**n
+
+    def minimum(self, p: Mpf, q: Mpf) -> Mpf:
         return self.convert(min(p, q))
 
-    def maximum(self, p: End, q: End) -> End:
+    def maximum(self, p: Mpf, q: Mpf) -> Mpf:
         return self.convert(max(p, q))
 
-    def where(self, condition: Flag, then: Any, otherwise: Any) -> End:
+    def where(self, condition: Flag, then: Mpf, otherwise: Mpf) -> Mpf:
         return then if condition else otherwise
 
-    def nonnegative(self, v: End) -> bool:
+    def nonnegative(self, v: Mpf) -> bool:
         return bool(v >= 0)
 
-    def power_of_two(self, value: Any) -> Flag:
-        return abs(math.frexp(value)[0]) == 0.5
+    def power_of_two(self, v: Mpf) -> Flag:
+        return abs(math.frexp(v)[0]) == 0.5
 
 
 _ENDS = MpmathEnds()
 
 
-class Bounds(Struct, frozen=True):
+class RoundBand(Struct, frozen=True):
     """The band of one round of one coordinate, rounded outward to float64."""
 
-    step_lo: float
-    step_hi: float
-    accumulator_lo: float
-    accumulator_hi: float
+    step: tuple[float, float]
+    state: dict[str, tuple[float, float]]
     void: bool
     underflow: bool
 
 
-def precise_band(rule: Rule, model: Model, run: Run) -> Iterator[Bounds]:
+def precise_band(rule: Rule, model: Model, run: Run) -> Iterator[RoundBand]:
     """The band of a run of one coordinate, whose arrays have shape (T,)."""
     a = Rounding(model.under(rule), _ENDS)
     for step, state in rounds(rule, a, run):
-        r = state.accumulator
-        yield Bounds(
-            _down(step.lo), _up(step.hi), _down(r.lo), _up(r.hi), bool(a.void), bool(a.underflow)
-        )
+        ends = {name: (_down(v.lo), _up(v.hi)) for name, v in state.items()}
+        yield RoundBand((_down(step.lo), _up(step.hi)), ends, bool(a.void), bool(a.underflow))
 
 
-def _up(v: End) -> float:
+def _up(v: Mpf) -> float:
     nearest = float(v)
     return math.nextafter(nearest, math.inf) if nearest < v else nearest
 
 
-def _down(v: End) -> float:
+def _down(v: Mpf) -> float:
     return 0.0 - _up(-v)

@@ -5,16 +5,17 @@ Errors are counted in roundings: n of them change a value by a factor within 1 �
 
 from functools import reduce
 from operator import add, or_
-from typing import Any
+from typing import Generic, overload
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
+from numpy.typing import ArrayLike
 
 from ..arithmetic import Arithmetic
-from ..formats import FLOAT32, FLOAT64, FORMATS, Format
+from ..formats import FLOAT32, FLOAT64, FORMATS, Array, Format
 from ..rules import Rule
-from .intervals import End, Ends, Flag, Interval
+from .intervals import E, Ends, Flag, Interval, size
 
 # Admits r + (1−ρ)(g² − r) for ρ ≥ ½, which rounds 1−ρ, g², the difference, the product and the sum.
 SUM_ROUNDINGS = 5
@@ -24,14 +25,20 @@ SUM_FLUSHES = 3
 APPROXIMATE_ROUNDINGS = 5
 
 
-def gamma(n: Any, u: Any) -> Any:
+@overload
+def gamma(n: int, u: float) -> float: ...
+@overload
+def gamma(n: E, u: float) -> E: ...
+def gamma(n: E | int, u: float) -> E | float:
     """The classical bound on (1 + u)ⁿ − 1."""
     return n * u / (1 - n * u)
 
 
-def setting_error(fmt: Format, value: Any) -> Any:
+def setting_error(fmt: Format, value: ArrayLike) -> Array:
     """No format that contains this one rounds further, but a wider one may round the other way."""
-    return np.abs(np.where(np.abs(value) < fmt.tiny, 0, fmt.nearest(value)) - value)
+    value = np.asarray(value, np.float64)
+    error: Array = abs(np.where(abs(value) < fmt.tiny, 0, fmt.nearest(value)) - value)
+    return error
 
 
 class Model(Struct, frozen=True):
@@ -57,41 +64,41 @@ class Model(Struct, frozen=True):
         """This model, with the parts that `rule` declares to be held in a narrower format."""
         narrower = {
             part: FORMATS[name]
-            for part, name in rule.narrow
+            for part, name in rule.narrow.items()
             if FORMATS[name].precision < getattr(self, part).precision
         }
         return replace(self, **narrower)
 
 
-class Rounding(Arithmetic):
+class Rounding(Arithmetic[Interval[E]], Generic[E]):
     """Evaluates a rule to its band. As in IEEE 754, two sticky flags record what went by.
 
     `void`: an overflow, a division by zero or the root of a negative number was possible, so the
     band promises nothing from here on. `underflow`: a subnormal was possible; the band allows for it.
     """
 
-    def __init__(self, model: Model, ends: Ends) -> None:
+    def __init__(self, model: Model, ends: Ends[E]) -> None:
         self.model, self.ends = model, ends
         self.void: Flag = False
         self.underflow: Flag = False
 
-    def number(self, value: Any) -> Interval:
+    def number(self, value: object) -> Interval[E]:
         return Interval.point(self.ends, value)
 
-    def setting(self, value: Any) -> Interval:
+    def setting(self, value: object) -> Interval[E]:
         fmt, ends, exact = self.model.settings, self.ends, self.number(value)
-        error = ends.convert(setting_error(fmt, value))
+        error = ends.convert(setting_error(fmt, np.asarray(value)))
         lo, hi = exact.lo - error, exact.hi + error  # both exact: the error is a multiple of an ulp
         held = Interval(ends, lo, hi, exact.nonnegative, exact.power_of_two)
         self._leaves_range(fmt, held)
         return held
 
-    def square(self, v: Interval) -> Interval:
-        square = v**2
+    def square(self, v: Interval[E]) -> Interval[E]:
+        square = v.square()
         self._leaves_range(self.model.state, square.scaled(self.model.state.u))
         return square  # its rounding is counted by the sum that it enters
 
-    def sum(self, *terms: Interval) -> Interval:
+    def sum(self, *terms: Interval[E]) -> Interval[E]:
         fmt = self.model.state
         rounded = [term.scaled(gamma(SUM_ROUNDINGS, fmt.u)) for term in terms]
         nonzero = reduce(or_, (term.magnitude > 0 for term in terms))
@@ -99,23 +106,23 @@ class Rounding(Arithmetic):
         self._leaves_range(fmt, *rounded, total)
         return total
 
-    def add(self, p: Interval, held: Interval) -> Interval:
+    def add(self, p: Interval[E], held: Interval[E]) -> Interval[E]:
         # `held` is itself a candidate for the nearest float, so the error is also at most |p|.
         # Both bounds on the result rise with p and with `held`, so each end answers for itself.
         exact, u = p + held, self.model.step.u
         ends = ((exact.lo, p.lo), (exact.hi, p.hi))
-        errors = (self.ends.minimum(abs(total) * u, abs(part)) for total, part in ends)
+        errors = (self.ends.minimum(size(total) * u, size(part)) for total, part in ends)
         return self._allow_underflow(exact.padded(*errors))
 
-    def rounded(self, v: Interval) -> Interval:
+    def rounded(self, v: Interval[E]) -> Interval[E]:
         return self._allow_underflow(v.scaled(self.model.step.u))
 
-    def sqrt(self, v: Interval) -> Interval:
+    def sqrt(self, v: Interval[E]) -> Interval[E]:
         if not v.nonnegative:
             self.void = self.void | (v.lo < 0)
         return v.sqrt().scaled(gamma(APPROXIMATE_ROUNDINGS, self.model.step.u))
 
-    def quotient(self, p: Interval, q: Interval, divisor: Interval) -> Interval:
+    def quotient(self, p: Interval[E], q: Interval[E], divisor: Interval[E]) -> Interval[E]:
         fmt, ends = self.model.step, self.ends
         self.void = self.void | (divisor.lo <= 0)
         inverse = divisor.reciprocal()
@@ -133,27 +140,30 @@ class Rounding(Arithmetic):
         hi = ends.where(lost, ends.maximum(result.hi, 0), result.hi)
         return Interval(ends, lo, hi, result.nonnegative)
 
-    def noise(self, v: Interval, roundings: int) -> Interval:
+    def noise(self, v: Interval[E], roundings: int) -> Interval[E]:
         error = v.magnitude * gamma(roundings, self.model.step.u)
         return Interval(self.ends, -error, error, False)
 
-    def maximum(self, p: Interval, q: Interval) -> Interval:
+    def power(self, v: Interval[E], n: int) -> Interval[E]:
+        return v.power(n)
+
+    def maximum(self, p: Interval[E], q: Interval[E]) -> Interval[E]:
         lo, hi = self.ends.maximum(p.lo, q.lo), self.ends.maximum(p.hi, q.hi)
         return Interval(self.ends, lo, hi, p.nonnegative or q.nonnegative)
 
-    def sign(self, v: Interval) -> Interval:
+    def sign(self, v: Interval[E]) -> Interval[E]:
         lo, hi = (self._if(end > 0, 1) - self._if(end < 0, 1) for end in (v.lo, v.hi))
         return Interval(self.ends, lo, hi, v.nonnegative)
 
-    def _products(self, factor: Interval) -> End:
+    def _products(self, factor: Interval[E]) -> E:
         """The roundings that a product with `factor` costs."""
         return 1 - self._if(factor.power_of_two, 1)
 
-    def _allow_underflow(self, v: Interval) -> Interval:
+    def _allow_underflow(self, v: Interval[E]) -> Interval[E]:
         fmt = self.model.step
         return v.padded(self._if(self._leaves_range(fmt, v), fmt.tiny))
 
-    def _leaves_range(self, fmt: Format, *values: Interval) -> Flag:
+    def _leaves_range(self, fmt: Format, *values: Interval[E]) -> Flag:
         """Raise the flags that these values call for, and say where one may be subnormal."""
         subnormal: Flag = False
         for v in values:
@@ -163,5 +173,5 @@ class Rounding(Arithmetic):
         self.underflow = self.underflow | subnormal
         return subnormal
 
-    def _if(self, condition: Flag, value: Any) -> End:
+    def _if(self, condition: Flag, value: E | float) -> E:
         return self.ends.convert(self.ends.where(condition, value, 0))

@@ -17,6 +17,6 @@ def dependable_rounds(rule: Rule, model: Model, run: Run) -> Array:
     with np.errstate(all="ignore"):
         for step, _ in rounds(rule, a, run):
             narrow = step.hi - step.lo <= JUDGED_WITHIN * abs(step.hi + step.lo)
-            dependable &= narrow & np.logical_not(a.void | a.underflow)
+            dependable &= narrow & ~np.asarray(a.void | a.underflow)
             count += dependable
     return count

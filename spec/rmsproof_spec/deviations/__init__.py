@@ -1,60 +1,88 @@
 """The catalogue: every known way in which a library differs from the reference, by design or not.
 
-A deviation is a small change to a `Rule`, so it runs in every arithmetic. A `Formula` is an
-algorithm with some deviations: what a dialect declares, and what a diagnosis arrives at.
+A deviation is a small change to a rule, so it runs in every arithmetic. A `Formula` is a rule with some
+deviations: what a dialect declares, and what a diagnosis arrives at.
 """
+
+from collections.abc import Iterable, Mapping
+from functools import cache
 
 from msgspec import Struct
 
-from ..rules import RULES, Algorithm, Rule
+from ..rules import Rule
 from . import accumulator, epsilon, extensions, precision, step
 from .deviation import Constant, Deviation
+from .generated import generated
 
-__all__ = ["CATALOGUE", "Change", "Constant", "Deviation", "Formula"]
+__all__ = ["Change", "Constant", "Deviation", "Formula", "catalogue"]
 
 # In the order of application: those that replace a stage come before those that wrap it.
-CATALOGUE: dict[str, Deviation] = {
-    deviation.name: deviation
-    for group in (
-        accumulator.RECURRENCES,
-        epsilon.DEVIATIONS,
-        extensions.DEVIATIONS,
-        accumulator.DEVIATIONS,
-        step.DEVIATIONS,
-        precision.DEVIATIONS,
-    )
-    for deviation in group
-}
-_ORDER = {name: position for position, name in enumerate(CATALOGUE)}
+_WRITTEN = (
+    *accumulator.RECURRENCES,
+    *epsilon.DEVIATIONS,
+    *extensions.DEVIATIONS,
+    *accumulator.DEVIATIONS,
+    *step.DEVIATIONS,
+    *precision.DEVIATIONS,
+)
 
 
-class Change(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+@cache
+def catalogue(rule: Rule) -> Mapping[str, Deviation]:
+    """The deviations that a rule can have, by name. Of two that act alike, the likelier comes first."""
+    has = {*rule.stages(), *rule.settings, *rule.state}
+    written = [deviation for deviation in _WRITTEN if deviation.requirements <= has]
+    said = {(deviation.part, deviation.says) for deviation in written}
+    further = {d.name: d for d in generated(rule) if (d.part, d.says) not in said}
+    found = {deviation.name: deviation for deviation in written}
+    return found | {name: d for name, d in further.items() if name not in found}
+
+
+@cache
+def _positions(rule: Rule) -> dict[str, int]:
+    return {name: position for position, name in enumerate(catalogue(rule))}
+
+
+class Change(Struct, frozen=True):
     """A deviation, with its constant if it has one."""
 
-    name: str
+    deviation: Deviation
     value: float | None = None
 
     @property
-    def deviation(self) -> Deviation:
-        return CATALOGUE[self.name]
+    def name(self) -> str:
+        return self.deviation.name
 
 
 class Formula(Struct, frozen=True, cache_hash=True):
-    algorithm: Algorithm
+    base: Rule
     changes: tuple[Change, ...] = ()
+
+    @property
+    def algorithm(self) -> str:
+        return self.base.name
+
+    @property
+    def rule(self) -> Rule:
+        rule = self.base
+        for change in self.changes:
+            rule = change.deviation.apply(rule, change.value)
+        return rule
 
     def changed(self, *changes: Change) -> "Formula":
         """With these changes, each in place of any earlier change to the same part."""
         by_part = {change.deviation.part: change for change in (*self.changes, *changes)}
-        ordered = sorted(by_part.values(), key=lambda change: _ORDER[change.name])
-        return Formula(self.algorithm, tuple(ordered))
+        position = _positions(self.base)
+        return Formula(self.base, tuple(sorted(by_part.values(), key=lambda c: position[c.name])))
+
+    def having(self, name: str, value: float | None = None) -> "Formula":
+        """With the deviation of this name."""
+        return self.changed(Change(catalogue(self.base)[name], value))
 
     def without(self, *changes: Change) -> "Formula":
-        return Formula(self.algorithm, tuple(c for c in self.changes if c not in changes))
+        return Formula(self.base, tuple(c for c in self.changes if c not in changes))
 
-    @property
-    def rule(self) -> Rule:
-        rule = RULES[self.algorithm]
-        for change in self.changes:
-            rule = change.deviation.apply(rule, change.value)
-        return rule
+    def under(self, extensions: Iterable[str]) -> "Formula":
+        """Without the changes that show only under another extension than these."""
+        shown = {None, *extensions}
+        return Formula(self.base, tuple(c for c in self.changes if c.deviation.option in shown))

@@ -1,19 +1,29 @@
 """What a deviation is, and the few ways of building one."""
 
-from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ..arithmetic import Arithmetic, Number
-from ..formats import FORMAT_WITH_BITS
-from ..rules import ALGORITHMS, Algorithm, Rule, Settings
+from ..formats import FORMAT_WITH_BITS, Array
+from ..rules import Round, Rule, Slot
 
-Edit: TypeAlias = Callable[[Rule, Any], Rule]  # from a rule and the constant k
+# A deviation runs in every arithmetic, so all that it may know of a number is that it is one.
+AnyArithmetic: TypeAlias = Arithmetic[Number]
+AnyRound: TypeAlias = Round[Number]
+AnyStage: TypeAlias = Callable[[AnyArithmetic, AnyRound, Number], Number]
+Read: TypeAlias = Mapping[str, Number]  # the settings, as a rule has read them
+K: TypeAlias = (
+    float | Array | None
+)  # a deviation's constant; many at once while one is being fitted
 
-RMSPROP: tuple[Algorithm, ...] = ("rmsprop",)
-ADAGRAD: tuple[Algorithm, ...] = ("adagrad",)
+
+class Edit(NamedTuple):
+    stage: str
+    wrapper: Callable[..., object]  # of the constant, the old stage, and that stage's arguments
 
 
 class Constant(Struct, frozen=True):
@@ -25,17 +35,29 @@ class Constant(Struct, frozen=True):
     high: float = 1e6
 
 
-class Deviation(Struct, frozen=True):
+class Deviation(Struct, frozen=True, eq=False):
+    """It applies to each rule that has the stages that it edits, its option, and all that it needs."""
+
     name: str
     part: str  # two deviations in one part exclude each other
     says: str  # what happens, with {k} for the constant
     fix: str
-    apply: Edit
+    edits: tuple[Edit, ...]  # none, if it names the reference's own way
     constant: Constant | None = None
-    algorithms: tuple[Algorithm, ...] = ALGORITHMS
+    needs: tuple[str, ...] = ()  # further stages, settings or slots
     option: str | None = None  # the extension without which it does not show
     variant_of: str | None = None  # the finding that it is reported as
     loosens: bool = False  # it changes only the rounding, not the mathematics
+    narrows: tuple[str, ...] = ()  # the parts of the rounding model that have k bits
+    state: Mapping[str, Slot] = {}  # that it adds to the rule's
+
+    @property
+    def finding(self) -> str:
+        return self.variant_of or self.name
+
+    @property
+    def requirements(self) -> set[str]:
+        return {*(edit.stage for edit in self.edits), *self.needs, *filter(None, [self.option])}
 
     def describe(self, k: float | None) -> str:
         if k is None or self.constant is None:
@@ -44,46 +66,45 @@ class Deviation(Struct, frozen=True):
             return self.says.format(k=f"precision of {FORMAT_WITH_BITS[int(k)]}")
         return self.says.format(k=repr(float(k)).removesuffix(".0"))
 
-    @property
-    def finding(self) -> str:
-        return self.variant_of or self.name
+    def apply(self, rule: Rule, k: K) -> Rule:
+        edits = dict(rule.edits)
+        for stage, wrapper in self.edits:
+            edits[stage] = (*edits.get(stage, ()), partial(wrapper, k))
+        narrow = {part: FORMAT_WITH_BITS[int(k or 0)] for part in self.narrows}
+        state = {**rule.state, **self.state}
+        return replace(rule, edits=edits, state=state, narrow=narrow or rule.narrow)
 
 
-def stages(**replacements: Any) -> Edit:
-    """Replace whole stages."""
-    return lambda rule, k: replace(rule, **replacements)
+def around(
+    stage: str, wrapper: Callable[[K, AnyStage, AnyArithmetic, AnyRound, Number], Number]
+) -> tuple[Edit, ...]:
+    """Put `wrapper(k, old, a, at, v)` in place of a stage."""
+    return (Edit(stage, wrapper),)
 
 
-def around(stage: str, wrapper: Callable[..., Any]) -> Edit:
-    """Replace a stage by `wrapper(old_stage, k, *its_arguments)`."""
-
-    def edit(rule: Rule, k: Any) -> Rule:
-        old = getattr(rule, stage)
-        return replace(rule, **{stage: lambda *arguments: wrapper(old, k, *arguments)})
-
-    return edit
+def replacing(stage: str, new: AnyStage) -> tuple[Edit, ...]:
+    return around(stage, lambda k, old, a, at, v: new(a, at, v))
 
 
-def reads(name: str, value: Callable[[Arithmetic, Settings, Any], Any]) -> Edit:
-    """Use `value(a, settings, k)` for one setting."""
+def reads(name: str, value: Callable[[AnyArithmetic, Read, K], Number | None]) -> tuple[Edit, ...]:
+    """Use `value(a, settings, k)` for one setting; None leaves it out."""
 
-    def misread(old: Any, k: Any, a: Arithmetic, given: Settings) -> Settings:
-        s: Settings = old(a, given)
-        return replace(s, **{name: value(a, s, k)})
+    def misread(k: K, old: Callable[[AnyArithmetic], Read], a: AnyArithmetic) -> Read:
+        s = old(a)
+        changed = {**s, name: value(a, s, k)}
+        return {key: v for key, v in changed.items() if v is not None}
 
-    return around("read", misread)
+    return (Edit("read", misread),)
 
 
-def unless_given(name: str) -> Edit:
+def unless_given(name: str) -> tuple[Edit, ...]:
     """Use k for a setting that the caller left out."""
-    return reads(
-        name, lambda a, s, k: a.setting(k) if getattr(s, name) is None else getattr(s, name)
-    )
+    return reads(name, lambda a, s, k: s[name] if name in s else a.setting(k))
 
 
-def both(first: Edit, second: Edit) -> Edit:
-    return lambda rule, k: second(first(rule, k), k)
+def starting_from(at: AnyRound, slot: str, value: Number) -> AnyRound:
+    return replace(at, before={**at.before, slot: value})
 
 
-def clip(a: Arithmetic, v: Number, k: Any) -> Number:
+def clip(a: AnyArithmetic, v: Number, k: K) -> Number:
     return a.minimum(a.maximum(v, -a.setting(k)), a.setting(k))

@@ -1,28 +1,30 @@
 """Deviations that leave the mathematics alone, and round worse than the model allows."""
 
-from typing import Any
-
-from msgspec.structs import replace
-
-from ..arithmetic import Arithmetic, Number
+from ..arithmetic import Number
 from ..band.rounding import SUM_ROUNDINGS
-from ..formats import FORMAT_WITH_BITS
-from ..rules import Round, Rule, Stage
-from .deviation import RMSPROP, Constant, Deviation, around, stages
+from .deviation import (
+    AnyArithmetic,
+    AnyRound,
+    AnyStage,
+    Constant,
+    Deviation,
+    K,
+    around,
+    replacing,
+)
 
 
-def _cancelling(old: Stage, k: None, a: Arithmetic, at: Round, g: Number) -> Number:
+def _cancelling(k: K, old: AnyStage, a: AnyArithmetic, at: AnyRound, g: Number) -> Number:
     """The error is relative to the old accumulator, however little of it should remain."""
-    r = old(a, at, g) + a.noise(at.before.accumulator, SUM_ROUNDINGS)
+    r = old(a, at, g) + a.noise(at.before["accumulator"], SUM_ROUNDINGS)
     return a.maximum(r, a.number(0))
 
 
 def _narrow(name: str, what: str, *parts: str) -> Deviation:
-    def edit(rule: Rule, k: Any) -> Rule:
-        return replace(rule, narrow=tuple((part, FORMAT_WITH_BITS[int(k)]) for part in parts))
-
     says, fix = f"{what} only about the {{k}}", "keep the tensor's precision, or more, throughout"
-    return Deviation(name, "precision", says, fix, edit, Constant("bits", 24), loosens=True)
+    return Deviation(
+        name, "precision", says, fix, (), Constant("bits", 24), loosens=True, narrows=parts
+    )
 
 
 DEVIATIONS = (
@@ -31,7 +33,10 @@ DEVIATIONS = (
         "denominator",
         "the root is formed as r/√r, or the like, which is NaN at r = 0",
         "use sqrt(r), not r*rsqrt(r)",
-        stages(denominator=lambda a, at, r: a.add(a.quotient(a.number(1), r, a.sqrt(r)), at.s.eps)),
+        replacing(
+            "denominator",
+            lambda a, at, r: a.add(a.quotient(a.number(1), r, a.sqrt(r)), at.s["eps"]),
+        ),
         loosens=True,
     ),
     Deviation(
@@ -40,7 +45,7 @@ DEVIATIONS = (
         "the accumulator is updated as r + (1−ρ)(g² − r), or the like, which cancels for small ρ",
         "write r = rho*r + (1 - rho)*g*g",
         around("accumulate", _cancelling),
-        algorithms=RMSPROP,
+        needs=("average",),
         loosens=True,
     ),
     _narrow("narrow-settings", "some of η, ρ and ε are held with", "settings"),

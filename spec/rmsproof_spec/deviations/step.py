@@ -2,116 +2,110 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, repeat
-from typing import Any
+from typing import TypeVar
 
 from msgspec.structs import replace
 
-from ..arithmetic import Arithmetic, Number
-from ..rules import (
-    Momentum,
-    Round,
-    coupled_decay,
-    decoupled_decay,
-    lr_inside_buffer,
-    lr_outside_buffer,
+from ..rules.adaptive import LR
+from ..rules.extensions import coupled_decay, decoupled_decay, lr_inside_buffer, lr_outside_buffer
+from .deviation import (
+    AnyArithmetic,
+    AnyRound,
+    AnyStage,
+    Constant,
+    Deviation,
+    Edit,
+    K,
+    around,
+    clip,
+    replacing,
+    unless_given,
 )
-from .deviation import Constant, Deviation, around, both, clip, stages, unless_given
 from .extensions import dampened, nesterov
+from .generated import fixed, misread, scaled
+
+V = TypeVar("V")
 
 
-def _first_throughout(rates: Iterable[Any]) -> Iterator[Any]:
+def _first_throughout(k: K, old: object, rates: Iterable[V]) -> Iterator[V]:
     for first in islice(rates, 1):
         yield from repeat(first)
 
 
-def _one_round_late(rates: Iterable[Any]) -> Iterator[Any]:
+def _one_round_late(k: K, old: object, rates: Iterable[V]) -> Iterator[V]:
     rest = iter(rates)
     for first in islice(rest, 1):
         yield from chain((first, first), rest)
 
 
-def _hidden_momentum(name: str, how: str, momentum: Momentum) -> Deviation:
+def _hidden_momentum(name: str, how: str, momentum: AnyStage) -> Deviation:
     return Deviation(
         name,
         "hidden momentum",
         f"there is momentum {{k}}{how}, though none was asked for",
         "turn momentum off",
-        both(unless_given("momentum"), stages(momentum=momentum)),
+        unless_given("momentum") + replacing("momentum", momentum),
         Constant("fraction", 0.9),
         variant_of="hidden-momentum",
     )
 
 
-def _decaying(a: Arithmetic, at: Round, k: Any) -> Round:
-    """The round with a weight decay of k, unless one is in force already."""
-    decay = a.setting(k) if at.s.weight_decay is None else None
-    return replace(at, s=replace(at.s, weight_decay=decay))
-
-
-def _rate(name: str, says: str, rate: Any, constant: Constant | None = None) -> Deviation:
-    def misread(old: Any, k: Any, a: Arithmetic, at: Round) -> Number:
-        return rate(a, old(a, at), k)
-
-    fix = "multiply the step by the η that is passed, once"
-    return Deviation(name, "lr", says, fix, around("rate", misread), constant)
+def _decaying(a: AnyArithmetic, at: AnyRound, k: K) -> AnyRound:
+    """The round with a weight decay of k as its one setting, unless a decay is in force already."""
+    return replace(at, s={} if "weight_decay" in at.s else {"weight_decay": a.setting(k)})
 
 
 _DECAY = Constant("positive", 0.01, low=1e-20, high=10)
 
 DEVIATIONS = (
-    _rate("step-missing", "x is never updated", lambda a, lr, k: a.number(0)),
-    _rate(
-        "lr-inverted",
+    replace(
+        misread("lr", LR, "zero", "x is never updated", lambda a, lr, k: a.number(0)),
+        name="step-missing",
+    ),
+    misread(
+        "lr",
+        LR,
+        "inverted",
         "the step is divided by η",
         lambda a, lr, k: a.quotient(a.number(1), a.number(1), lr),
     ),
-    _rate("lr-squared", "η is applied twice", lambda a, lr, k: a.rounded(lr * lr)),
-    _rate(
-        "lr-fixed",
-        "η is {k}, not what is passed",
-        lambda a, lr, k: a.setting(k),
-        Constant("positive", 0.01),
-    ),
-    _rate(
-        "lr-scaled",
-        "every step is multiplied by {k}",
-        lambda a, lr, k: a.rounded(lr * a.setting(k)),
-        Constant("positive", 1.001, low=1e-6),
-    ),
+    misread("lr", LR, "squared", "η is applied twice", lambda a, lr, k: a.rounded(lr * lr)),
+    fixed("lr", LR),
+    scaled("lr", LR, 1.001, "every step is multiplied by {k}"),
     Deviation(
         "schedule-ignored",
         "schedule",
         "the first η is used in every round",
         "read η afresh in each round",
-        stages(schedule=_first_throughout),
+        (Edit("schedule", _first_throughout),),
     ),
     Deviation(
         "schedule-late",
         "schedule",
         "each round uses the η of the round before",
         "read η before the step, at the current round",
-        stages(schedule=_one_round_late),
+        (Edit("schedule", _one_round_late),),
     ),
     Deviation(
         "sign-flipped",
         "sign",
         "x moves along the gradient, not against it",
         "subtract the step",
-        around("finish", lambda old, k, a, at, step: -old(a, at, step)),
+        around("step", lambda k, old, a, at, g: -old(a, at, g)),
     ),
     Deviation(
         "sign-lost",
         "sign",
         "the step uses |g|",
         "keep the sign of g in the step",
-        around("numerator", lambda old, k, a, at, g: a.absolute(old(a, at, g))),
+        around("numerator", lambda k, old, a, at, g: a.absolute(old(a, at, g))),
     ),
     Deviation(
         "gradient-clipped",
         "gradient",
         "the gradient is clipped to ±{k}",
         "remove the clipping",
-        around("gradient", lambda old, k, a, at: clip(a, old(a, at), k)),
+        around("gradient", lambda k, old, a, at, g: clip(a, old(a, at, g), k)),
         Constant("positive", 100, low=1e-4, high=1e19),
     ),
     Deviation(
@@ -119,7 +113,7 @@ DEVIATIONS = (
         "step limit",
         "the step is clipped to ±{k}",
         "remove the clipping",
-        around("finish", lambda old, k, a, at, step: clip(a, old(a, at, step), k)),
+        around("step", lambda k, old, a, at, g: clip(a, old(a, at, g), k)),
         Constant("positive", 1, low=1e-4, high=1e19),
     ),
     Deviation(
@@ -128,9 +122,9 @@ DEVIATIONS = (
         "the scaled gradient is clipped to ±{k}, before η is applied",
         "remove the clipping",
         around(
-            "finish",
-            lambda old, k, a, at, step: a.rounded(
-                at.lr * clip(a, a.quotient(a.number(1), old(a, at, step), at.lr), k)
+            "step",
+            lambda k, old, a, at, g: a.rounded(
+                at.lr * clip(a, a.quotient(a.number(1), old(a, at, g), at.lr), k)
             ),
         ),
         Constant("positive", 0.5, low=1e-4, high=1e4),
@@ -145,7 +139,7 @@ DEVIATIONS = (
         "{k}·x is added to the gradient, though no weight decay was asked for",
         "turn weight decay off",
         around(
-            "couple", lambda old, k, a, at, g: coupled_decay(a, _decaying(a, at, k), old(a, at, g))
+            "couple", lambda k, old, a, at, g: coupled_decay(a, _decaying(a, at, k), old(a, at, g))
         ),
         _DECAY,
     ),
@@ -156,9 +150,7 @@ DEVIATIONS = (
         "turn weight decay off",
         around(
             "decouple",
-            lambda old, k, a, at, lr, v: decoupled_decay(
-                a, _decaying(a, at, k), lr, old(a, at, lr, v)
-            ),
+            lambda k, old, a, at, v: decoupled_decay(a, _decaying(a, at, k), old(a, at, v)),
         ),
         _DECAY,
         variant_of="hidden-weight-decay",
@@ -169,9 +161,9 @@ DEVIATIONS = (
         "x is multiplied by 1 − {k} in every round, though no weight decay was asked for",
         "turn weight decay off",
         around(
-            "finish",
-            lambda old, k, a, at, v: decoupled_decay(
-                a, _decaying(a, at, k), a.number(1), old(a, at, v)
+            "step",
+            lambda k, old, a, at, v: decoupled_decay(
+                a, replace(_decaying(a, at, k), lr=a.number(1)), old(a, at, v)
             ),
         ),
         _DECAY,
@@ -184,5 +176,6 @@ DEVIATIONS = (
         "turn learning-rate decay off",
         unless_given("lr_decay"),
         _DECAY,
+        needs=("rate",),
     ),
 )

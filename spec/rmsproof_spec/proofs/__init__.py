@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from sympy import false
 
-from ..rules import RULES, Algorithm, Rule
+from ..rules import RULES, Rule
 from .book import Book
 from .soundness import counting, enclosures, judging, operations, runs
 from .theorems import (
@@ -24,7 +24,7 @@ CHAPTERS = (
 )
 
 
-def theorems(rules: Mapping[Algorithm, Rule] = RULES) -> Book:
+def theorems(rules: Mapping[str, Rule] = RULES) -> Book:
     """Every theorem, stated about these rules. Nothing is checked yet."""
     book = Book(rules)
     for chapter in CHAPTERS:

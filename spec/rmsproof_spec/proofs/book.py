@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import sympy
 from sympy import Rational, Symbol
 
-from ..rules import Algorithm, Rule
+from ..rules import Rule
 from .kernel import Consider, Have, Step, Theorem
 from .optimizer import Optimizer, eps, eta, g, rho, x1
 from .terms import Claim, Sequence, Term, t
@@ -45,9 +45,9 @@ class Run:
 
     def __init__(self, optimizer: Optimizer, inputs: dict[Symbol, Term] | None = None) -> None:
         self.optimizer, self.inputs = optimizer, inputs or {}
-        self.name = optimizer.algorithm
-        self.decays = self.name == "rmsprop"
-        self.title, self.letter = ("RMSProp", "r") if self.decays else ("AdaGrad", "G")
+        self.name = optimizer.rule.name
+        self.decays = "rho" in optimizer.rule.settings
+        self.title, self.letter = optimizer.rule.title, optimizer.rule.state["accumulator"].symbol
         self.domain = DECAY if self.decays else ()
         # The weights that the theorems claim for the old accumulator, and for g².
         self.keep, self.gain = (rho, 1 - rho) if self.decays else (sympy.S.One, sympy.S.One)
@@ -71,9 +71,9 @@ class Run:
 class Book(dict[str, Theorem]):
     """Theorems by id, each after those that it uses."""
 
-    def __init__(self, rules: Mapping[Algorithm, Rule]) -> None:
-        self.rmsprop = Run(Optimizer("rmsprop", rules["rmsprop"]))
-        self.adagrad = Run(Optimizer("adagrad", rules["adagrad"]))
+    def __init__(self, rules: Mapping[str, Rule]) -> None:
+        self.rmsprop = Run(Optimizer(rules["rmsprop"]))
+        self.adagrad = Run(Optimizer(rules["adagrad"]))
         self.runs = (self.rmsprop, self.adagrad)
 
     def add(

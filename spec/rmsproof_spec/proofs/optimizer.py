@@ -1,12 +1,13 @@
 """The terms that theorems speak of: recursions whose every equation is a run of `rules.advance`."""
 
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 import sympy
 from msgspec.structs import replace
 
 from ..reference.exact import Symbolic
-from ..rules import Algorithm, Round, Rule, Settings, State, advance, begin, unchanged
+from ..rules import Round, Rule, advance, begin
 from . import terms
 from .terms import At, Recursive, Term, Unproved
 
@@ -42,12 +43,11 @@ class Quantity(Recursive):
 
     optimizer: "Optimizer"
     name: str
-    sequences = (1, 2)  # g and η
 
     def initial(self) -> Term:
         if self.name == "x":
             return self.args[-1]
-        return getattr(self.optimizer.begun(self.args[1:])[1], self.name, sympy.S.Zero)
+        return self.optimizer.begun(self.args[1:])[1].get(self.name, sympy.S.Zero)
 
     def later(self) -> Term:
         optimizer, (t, *inputs) = self.optimizer, self.args
@@ -62,36 +62,47 @@ class Quantity(Recursive):
 class Optimizer:
     """One rule's run on one coordinate. `inputs` says what stands for some of the `INPUTS`."""
 
-    def __init__(self, algorithm: Algorithm, rule: Rule, label: str = "") -> None:
-        self.algorithm, self.rule, self.label = algorithm, rule, label
+    def __init__(self, rule: Rule, label: str = "") -> None:
+        self.rule, self.label = rule, label
         self.quantities: dict[str, Any] = {
             name: type(
-                f"{algorithm}{label}.{name}",
+                f"{rule.name}{label}.{name}",
                 (Quantity,),
                 {"optimizer": self, "name": name, "first": int(name == "x")},
             )
-            for name in ("x", "step", "denominator", *State.__struct_fields__[1:])
+            for name in ("x", "step", "denominator", *rule.state)
         }
 
     def term(self, name: str, t: Term, inputs: dict[Any, Term] | None = None) -> Term:
         return self.quantities[name](t, *((inputs or {}).get(v, v) for v in INPUTS))
 
-    def begun(self, inputs: tuple[Term, ...]) -> tuple[Settings, State]:
-        decay = inputs[2] if self.algorithm == "rmsprop" else None
-        return begin(self.rule, Terms(), Settings(rho=decay, eps=inputs[3]))
+    def begun(self, inputs: tuple[Term, ...]) -> tuple[Mapping[str, Term], dict[str, Term]]:
+        settings = {"rho": inputs[2], "eps": inputs[3]}
+        return begin(self.rule, Terms(), {n: v for n, v in settings.items() if n in self.rule.core})
 
     def round(self, t: Term, inputs: tuple[Term, ...], name: str) -> Term:
         """A quantity of round t, from those of the round before."""
-        a, rule, of = Terms(), self.rule, self.quantities
-        if rule.schedule is not unchanged:
+        rule, of = self.rule, self.quantities
+        if "schedule" in rule.edits:
             raise Unproved("the rule rearranges the learning rates")
-        count: Any = int(t) - 1 if t.is_Integer else AnyRound()
-        before = State(count, *(of[field](t - 1, *inputs) for field in State.__struct_fields__[1:]))
+        number: Any = int(t) if t.is_Integer else AnyRound()
+        s, first = self.begun(inputs)
+        before = {slot: of[slot](t - 1, *inputs) for slot in first}
         x, gradient, rate = of["x"](t, *inputs), At(inputs[0], t), At(inputs[1], t)
-        at = Round(self.begun(inputs)[0], before, rate, x, gradient)
         if name != "accumulator":  # the rest of the round refers to it by name
-            rule = replace(rule, accumulate=lambda *_: of["accumulator"](t, *inputs))
-        step, state = advance(rule, a, at)
-        if name == "denominator":
-            return rule.denominator(a, at, state.estimate)
-        return step if name == "step" else getattr(state, name)
+            named = (lambda *_: of["accumulator"](t, *inputs),)
+            rule = replace(rule, edits={**rule.edits, "accumulate": named})
+        return quantities_of(rule, Round(s, before, number, rate, x, gradient))[name]
+
+
+def quantities_of(rule: Rule, at: Round[Term]) -> dict[str, Term]:
+    """One round's step, its new state, and its denominator with the `estimate` that is under it."""
+    seen: dict[str, Term] = {}
+
+    def noting(old: Any, a: Terms, at: Round[Term], r: Term) -> Term:
+        seen.update(estimate=r, denominator=old(a, at, r))
+        return seen["denominator"]
+
+    edits = {**rule.edits, "denominator": (*rule.edits.get("denominator", ()), noting)}
+    step, state = advance(replace(rule, edits=edits), Terms(), at)
+    return {"step": step, **state, **seen}

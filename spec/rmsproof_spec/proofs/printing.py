@@ -50,7 +50,7 @@ class _Printer(StrPrinter):  # type: ignore[misc]
         if not isinstance(node, Quantity):
             return f"{type(node).__name__.lower()}({self.stringify(node.args, ', ')})"
         optimizer, (t, *inputs) = node.optimizer, node.args
-        letter = _LETTERS.get(node.name, "r" if optimizer.algorithm == "rmsprop" else "G")
+        letter = _LETTERS.get(node.name, optimizer.rule.state["accumulator"].symbol)
         notes = ", ".join(filter(None, (optimizer.label, self._print(sympy.Tuple(*inputs)))))
         return f"{letter}_{self._index(t)}" + (f"[{notes}]" if notes else "")
 

@@ -3,11 +3,10 @@
 from decimal import MAX_EMAX, MIN_EMIN, ROUND_HALF_EVEN, Context, Decimal
 from fractions import Fraction
 from functools import lru_cache
-from typing import Any
 
 from gmpy2 import get_exp, is_signed
 
-from .enclosure import contexts
+from .enclosure import Enclosure, Mpfr, contexts
 
 
 class Digits:
@@ -29,8 +28,9 @@ class Digits:
         low, high = self.of_rational(lo), self.of_rational(hi)
         return low if low == high else None
 
-    def of_interval(self, lo: Any, hi: Any) -> Decimal | None:
-        """The same for MPFR numbers, and quickly unless there may be a tie."""
+    def of_interval(self, v: Enclosure) -> Decimal | None:
+        """The same for an enclosure, and quickly unless there may be a tie."""
+        lo, hi = v.lo, v.hi
         down, up, half, negative = self.down, self.up, self.half, is_signed(hi)
         small, large = (down.minus(hi), up.minus(lo)) if negative else (lo, hi)
         if small > 0:
@@ -46,7 +46,7 @@ class Digits:
         ends = (Fraction(*map(int, end.as_integer_ratio())) for end in (lo, hi))
         return self.between(*ends)
 
-    def _scales(self, exponent: int) -> list[tuple[Any, Any, tuple[Decimal, Decimal]]]:
+    def _scales(self, exponent: int) -> list[tuple[Mpfr, Mpfr, tuple[Decimal, Decimal]]]:
         """Bounds on the two powers of ten that may give `count` whole digits in this binade."""
         places = (
             self.count

@@ -3,31 +3,41 @@
 from fractions import Fraction
 from functools import reduce
 from operator import add, mul
-from typing import Any
+from typing import Any, TypeAlias
 
 import sympy
 from gmpy2 import is_square, isqrt
 from mpmath.ctx_iv import MPIntervalContext
 from mpmath.libmp import to_rational
 
-from ..arithmetic import Arithmetic, Number
+from ..arithmetic import Arithmetic
+
+Expression: TypeAlias = Any  # SymPy has no types
 
 FACTORED_BITS = 256  # SymPy looks for square factors in a radicand, which is slow for larger ones
+# Under coupled weight decay each root holds the last, and is ten times as long.
+DEEPEST_ROOT = 4
 
 
-class Symbolic(Arithmetic):
+class Symbolic(Arithmetic[Expression]):
     """Terms just as the rule writes them: what theorems speak of, and what formulas show."""
 
-    def number(self, value: Any) -> Number:
+    def number(self, value: Expression) -> Expression:
         return value if isinstance(value, sympy.Basic) else sympy.Rational(Fraction(value))
 
-    def sqrt(self, v: Number) -> Number:
+    def sqrt(self, v: Expression) -> Expression:
         return sympy.sqrt(v)
 
-    def maximum(self, p: Number, q: Number) -> Number:
+    def power(self, v: Expression, n: int) -> Expression:
+        return v**n
+
+    def quotient(self, p: Expression, q: Expression, divisor: Expression) -> Expression:
+        return p * q / divisor
+
+    def maximum(self, p: Expression, q: Expression) -> Expression:
         return sympy.Max(p, q)
 
-    def sign(self, v: Number) -> Number:
+    def sign(self, v: Expression) -> Expression:
         return sympy.sign(v)
 
 
@@ -36,13 +46,13 @@ class Root(sympy.Function):  # type: ignore[misc]
 
     is_positive = is_irrational = is_algebraic = True
 
-    def doit(self, **hints: Any) -> Number:
+    def doit(self, **hints: Any) -> Expression:
         return sympy.sqrt(self.args[0])
 
-    def _eval_power(self, n: Number) -> Number:
+    def _eval_power(self, n: Expression) -> Expression:
         return self.args[0] ** (n // 2) * (self if n % 2 else 1) if n.is_Integer else None
 
-    def _eval_evalf(self, bits: int) -> Number:
+    def _eval_evalf(self, bits: int) -> Expression:
         return sympy.sqrt(self.args[0]._eval_evalf(bits + 8))
 
     def _sympystr(self, printer: Any) -> str:
@@ -52,20 +62,22 @@ class Root(sympy.Function):  # type: ignore[misc]
 class Exact(Symbolic):
     """Numbers, kept as flat sums of rationals times roots, in which equal terms cancel."""
 
-    def sqrt(self, v: Number) -> Number:
+    def sqrt(self, v: Expression) -> Expression:
+        if _depth(v) >= DEEPEST_ROOT:
+            raise OverflowError(f"exact roots may be nested at most {DEEPEST_ROOT} deep")
         if v.is_negative:
             raise ArithmeticError("the root of a negative number")
         if not v.is_Rational or (n := v.p * v.q).bit_length() <= FACTORED_BITS:
             return sympy.sqrt(v)
         return (sympy.Integer(int(isqrt(n))) if is_square(n) else Root(n)) / v.q
 
-    def sum(self, *terms: Number) -> Number:
+    def sum(self, *terms: Expression) -> Expression:
         return sympy.Add(*map(_flat, terms))
 
-    def rounded(self, v: Number) -> Number:
+    def rounded(self, v: Expression) -> Expression:
         return _flat(v)
 
-    def quotient(self, p: Number, q: Number, divisor: Number) -> Number:
+    def quotient(self, p: Expression, q: Expression, divisor: Expression) -> Expression:
         if divisor.is_zero:
             raise ArithmeticError("division by zero")
         rational, root = divisor.as_coeff_Add()
@@ -74,11 +86,17 @@ class Exact(Symbolic):
         return _flat(p * q / divisor)
 
 
-def _flat(v: Number) -> Number:
+def _flat(v: Expression) -> Expression:
     return sympy.expand_mul(v, deep=False) if v.is_Mul else v
 
 
-def is_small(v: Number, bits: int) -> bool:
+def _depth(v: Expression) -> int:
+    """Of roots within roots."""
+    is_root = isinstance(v, Root) or (v.is_Pow and not v.exp.is_Integer)
+    return int(is_root) + max(map(_depth, v.args), default=0)
+
+
+def is_small(v: Expression, bits: int) -> bool:
     """Whether an exact number can be written in about that many bits."""
     for part in sympy.preorder_traversal(v):
         bits -= int(part.p).bit_length() + int(part.q).bit_length() if part.is_Rational else 4
@@ -87,14 +105,14 @@ def is_small(v: Number, bits: int) -> bool:
     return True
 
 
-def bounds(v: Number, bits: int) -> tuple[Fraction, Fraction]:
+def bounds(v: Expression, bits: int) -> tuple[Fraction, Fraction]:
     """Rationals on either side of an exact number, computed with at least that precision."""
     iv = MPIntervalContext()  # private: mpmath's global precision plays no part
 
     def root(v: Any) -> Any:
         return iv.sqrt(iv.mpf([max(v.a, 0), v.b]))  # the exact radicand is not negative
 
-    def enclosed(v: Number) -> Any:
+    def enclosed(v: Expression) -> Any:
         if v.is_Rational:
             return iv.mpf(int(v.p)) / int(v.q)
         if isinstance(v, Root):
@@ -113,7 +131,7 @@ def bounds(v: Number, bits: int) -> tuple[Fraction, Fraction]:
     return lo, hi
 
 
-def as_rational(v: Number) -> Fraction | None:
+def as_rational(v: Expression) -> Fraction | None:
     """The value of an exact number if it is rational, however it is written."""
     # Roots of rationals whose pairwise products are not squares are linearly independent over ℚ.
     # SymPy only looks for small square factors, so group the roots here, with no factoring.
@@ -130,7 +148,7 @@ def as_rational(v: Number) -> Fraction | None:
     return None if any(coefficients.values()) else rational
 
 
-def _nested_as_rational(v: Number) -> Fraction | None:
+def _nested_as_rational(v: Expression) -> Fraction | None:
     polynomial = sympy.minimal_polynomial(v.doit(), polys=True)
     if polynomial.degree() > 1:
         return None

@@ -4,81 +4,89 @@ from collections.abc import Iterable, Iterator, Sequence, Sized
 from fractions import Fraction
 from itertools import tee
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeAlias
 
 from .. import domain
 from ..dialects import DIALECTS, Dialect
 from ..domain import DomainError, Rational
-from ..rules import Rule, unchanged
-from .runs import ExactRun, Quantity, RoundedRun, Row
-
-__all__ = ["MAX_DIGITS", "Quantity", "iterates", "trajectory"]
+from ..rules import Domain, Rule
+from .runs import ExactRun, Origin, RoundedRun
 
 MAX_DIGITS = 100_000
+
+Row: TypeAlias = dict[str, tuple[Any, ...]]  # of each quantity: SymPy's numbers, or decimals
+Rounds: TypeAlias = Iterator[tuple[Fraction, Sequence[Rational]]]
 
 
 def trajectory(
     algorithm: str,
-    x: Iterable[Any],
-    grads: Iterable[Iterable[Any]],
-    quantities: tuple[Quantity, ...],
+    x: Iterable[object],
+    grads: Iterable[Iterable[object]],
+    quantities: tuple[str, ...],
     *,
-    lr: Any,
+    lr: object,
     digits: int | None = None,
     analytic: bool = False,
     dialect: str | Dialect = "reference",
-    accumulator: Iterable[Any] | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> Iterator[Row]:
-    """The named quantities before round 1 (where the step is 0), and after each round."""
-    name = domain.algorithm_named(algorithm)
+    """The named quantities (x, step, or a slot) before round 1, where the step is 0, and after each.
+
+    A keyword that names a slot, such as `accumulator`, gives its value in each coordinate at the start.
+    """
+    rule = domain.rule_named(algorithm)
     if isinstance(dialect, str) and dialect not in DIALECTS:
         raise DomainError(f"dialect: expected one of {', '.join(DIALECTS)}, got {dialect!r}")
     dialect = DIALECTS[dialect] if isinstance(dialect, str) else dialect
-    convention = dialect.convention(name)
-    if convention is None:
-        raise DomainError(f"algorithm: the dialect {dialect.name!r} has no {name}")
+    convention = dialect.convention(rule)
+    given = {name: v for name in rule.state if (v := settings.pop(name, None)) is not None}
     if convention.epsilon == "absent":
         settings, analytic = {**settings, "eps": 0}, True
-    exact = domain.exact_settings(name, settings, analytic)
-    if not convention.defines(exact):
-        raise DomainError(f"the dialect {dialect.name!r} leaves one of these settings undefined")
+    exact = domain.exact_settings(rule, settings, analytic)
+    dialect.require_defined(rule, exact)
     if digits is not None and not (type(digits) is int and 1 <= digits <= MAX_DIGITS):
         raise DomainError(f"digits: must be a whole number from 1 to {MAX_DIGITS}, got {digits!r}")
+    if unknown := set(quantities) - {"x", "step", *rule.slots(exact)}:
+        raise DomainError(f"quantities: this run has no {min(unknown)!r}")
     first = domain.vector(x, "x")
-    given = [None] * len(first) if accumulator is None else _accumulator(accumulator, len(first))
-    rounds = domain.inputs(lr, grads, len(first))
-    formula = convention.formulas(name)[0]
-    run = ExactRun(formula, exact, list(zip(first, given, strict=True)), quantities)
-    one_pass, rounds = not isinstance(grads, Sized), _scheduled(formula.rule, rounds)
-    return _rows(run if digits is None else RoundedRun(run, digits, one_pass), rounds)
+    state = {name: _slot(rule, name, values, len(first)) for name, values in given.items()}
+    rule = convention.formulas(rule)[0].rule
+    exact_run = ExactRun(
+        [
+            Origin(rule, exact, start, {name: row[i] for name, row in state.items()})
+            for i, start in enumerate(first)
+        ]
+    )
+    one_pass = not isinstance(grads, Sized)
+    run = exact_run if digits is None else RoundedRun(exact_run, digits, one_pass)
+    return _rows(run, _scheduled(rule, domain.inputs(lr, grads, len(first))), quantities)
 
 
-def _accumulator(values: Iterable[Any], dimension: int) -> list[Fraction]:
-    row = enumerate(domain.vector(values, "accumulator", dimension), 1)
-    return [domain.setting("start", v, f"accumulator, coordinate {i}") for i, v in row]
-
-
-Rounds = Iterator[tuple[Fraction, Sequence[Rational]]]
+def _slot(rule: Rule, name: str, values: object, dimension: int) -> list[Fraction]:
+    row = domain.vector(values, name, dimension)
+    for i, v in enumerate(row, 1):
+        if rule.state[name].nonnegative:
+            domain.within(Domain.NONNEGATIVE, v, f"{name}, coordinate {i}")
+    return row
 
 
 def _scheduled(rule: Rule, rounds: Rounds) -> Rounds:
-    if rule.schedule is unchanged:
+    if "schedule" not in rule.edits:
         return rounds
     for_rates, for_gradients = tee(rounds)
-    rates = rule.schedule(rate for rate, _ in for_rates)
+    rates = rule.scheduled(rate for rate, _ in for_rates)
     return ((rate, gradient) for (_, gradient), rate in zip(for_gradients, rates, strict=False))
 
 
-def _rows(run: ExactRun | RoundedRun, rounds: Rounds) -> Iterator[Row]:
-    yield run.row()
+def _rows(run: ExactRun | RoundedRun, rounds: Rounds, quantities: tuple[str, ...]) -> Iterator[Row]:
+    yield {quantity: run.row(quantity) for quantity in quantities}
     for rate, gradient in rounds:
         run.advance(rate, gradient)
-        yield run.row()
+        yield {quantity: run.row(quantity) for quantity in quantities}
 
 
 def iterates(
-    algorithm: str, x: Iterable[Any], grads: Iterable[Iterable[Any]], **keywords: Any
+    algorithm: str, x: Iterable[object], grads: Iterable[Iterable[object]], **keywords: Any
 ) -> Iterator[tuple[Any, ...]]:
     """The iterates x₁, x₂, …, lazily, over any iterable of gradients.
 

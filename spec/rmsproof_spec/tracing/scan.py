@@ -1,4 +1,4 @@
-"""Many rounds of a rule at once, on arrays.
+"""The band of a long run, many rounds at once.
 
 A round of a band takes hundreds of operations, and on a few coordinates each costs only its call. But
 only a few lead from one state to the next. Tracing tells which: they run round by round, and the others
@@ -6,51 +6,98 @@ once for a whole stretch of rounds.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
+from itertools import islice
+from typing import Any, Generic, cast
 
 import numpy as np
-from msgspec.structs import astuple, replace
 
-from ..arithmetic import Arithmetic
-from ..band.intervals import Interval, ends_of
+from ..arithmetic import Arithmetic, Floating, N
+from ..band import bounds
+from ..band.bounds import Band, Run, enclosing, rounds, working_dtype
+from ..band.intervals import ArrayEnds, Interval
+from ..band.rounding import Model, Rounding
 from ..formats import Array
-from ..rules import Round, Rule, State, advance
-from .tracer import OPERATIONS, Graph, TracedEnds, Undecided, Varies, evaluate, needed, recurring
+from ..rules import Round, Rule, begin
+from .recurrence import Recurrence, ends_of, recurring
+from .tracer import (
+    OPERATIONS,
+    Graph,
+    TracedEnds,
+    TracedFloating,
+    Undecided,
+    Varies,
+    evaluate,
+    needed,
+)
 
+LONG, THIN = 32, 512  # from so many rounds, of up to so many coordinates, a scan is quicker
 STRETCH = 1 << 13  # updates: each operation leaves an array of them
 
 
-class Scan:
-    """Rounds after the first, whose `lr`, `x` and `g` are stacked in `at`, with as many axes each.
+def band(rule: Rule, model: Model, run: Run) -> Band:
+    """The same as `bounds.band`, to the bit."""
+    if len(run.grads) >= LONG and 0 < run.grads[0].size <= THIN:
+        with suppress(Undecided), np.errstate(all="ignore"):
+            return _scanned(rule, model.under(rule), run)
+    return bounds.band(rule, model, run)
 
-    `step` and `state` are what any one of them gives under `a`, whose numbers are terms of `graph`.
-    """
 
-    def __init__(self, rule: Rule, a: Arithmetic, graph: Graph, at: Round) -> None:
-        self.graph, self.shape = graph, ends_of(at.g)[0].shape
+def _scanned(rule: Rule, model: Model, run: Run) -> Band:
+    """Round 1 is taken as usual, since a rule may treat it apart."""
+    dtype, (count, *shape) = working_dtype(model), run.grads.shape
+    lr = np.array(list(islice(rule.scheduled(run.lr), 1, count)))
+    lr = lr.reshape(count - 1, *[1] * (1 + len(shape) - lr.ndim), *lr.shape[1:])
+
+    def stacked(a: Arithmetic[N], before: dict[str, N]) -> Round[N]:
+        x, g = a.number(run.x[1:count]), a.number(run.grads[1:])
+        return Round(begin(rule, a, run.settings)[0], before, 2, a.setting(lr), x, g)
+
+    plain, graph = Floating(dtype), Graph(dtype)
+    exact, void = np.empty((count, *shape), dtype), np.empty((count, *shape), bool)
+    exact[0], exact_state = next(rounds(rule, plain, run))
+    scan = Scan(rule, TracedFloating(graph), graph, stacked(plain, exact_state))
+    (exact[1:],) = scan.values([scan.round.step])
+
+    a, traced = Rounding(model, ArrayEnds(dtype)), Rounding(model, TracedEnds(graph))
+    step, state = next(rounds(rule, a, run))
+    slots, void[0] = list(exact_state), a.void
+    lo, hi = np.empty((2, 1 + len(slots), count, *shape), dtype)
+    for k, interval in enumerate((step, *(state[name] for name in slots))):
+        lo[k, 0], hi[k, 0] = interval.lo, interval.hi
+    later = Rounding(model, ArrayEnds(dtype))
+    bands = Scan(rule, traced, graph, stacked(later, state))
+    intervals = (bands.round.step, *(bands.round.after[name] for name in slots))
+    values = bands.values([traced.void, *(end for v in intervals for end in ends_of(v))])
+    void[1:], lo[:, 1:], hi[:, 1:] = (values[0] > 0) | later.void, values[1::2], values[2::2]
+    return enclosing(exact, lo, hi, np.logical_or.accumulate(void), slots)
+
+
+class Scan(Generic[N]):
+    """The rounds from `at.t` on, whose `lr`, `x` and `g` are arrays stacked in `at`, with as many axes
+    each. `round` is any one of them under `a`, whose numbers are terms of `graph`."""
+
+    def __init__(self, rule: Rule, a: Arithmetic[N], graph: Graph, at: Round[N]) -> None:
+        self.graph = graph
+        self.shape: tuple[int, ...] = cast(Array, ends_of(at.g)[0]).shape
         self._fixed: dict[int, Array] = {}  # the values of inputs, by the index of the term
         self._stacked: dict[int, Array] = {}
-        self._first: dict[int, Array] = {}  # of the state
-        numbers = {k: v for k, v in at.s.given().items() if v is not True}
-        s = replace(at.s, **{k: self._input(v, self._fixed) for k, v in numbers.items()})
-        taken = at.before.t + np.indices(self.shape, sparse=True)[0]
-        t = self._term(taken, self._stacked, Varies.BY_ROUND, 1, np.inf)
+        s = {name: self._input(v, self._fixed) for name, v in at.s.items()}
+        numbers = at.t + np.indices(self.shape, sparse=True)[0]
+        t = self._term(numbers, self._stacked, Varies.BY_ROUND, at.t, np.inf)
         lr, x, g = (self._input(v, self._stacked) for v in (at.lr, at.x, at.g))
-        accumulator, *others = astuple(at.before)[1:]
-        before = [self._carried(accumulator, True), *(self._carried(v, False) for v in others)]
-        self.step, self.state = advance(rule, a, Round(s, State(t, *before), lr, x, g))
-        if getattr(before[0], "nonnegative", False) and not self.state.accumulator.nonnegative:
-            raise Undecided
-        self._next = {
-            old.index: graph.term(new)
-            for pair in zip(before, astuple(self.state)[1:], strict=True)
-            for old, new in zip(*map(ends_of, pair), strict=True)
+        like = {name: self._input(v, {}) for name, v in at.before.items()}
+        self.round = Recurrence(rule, a, graph, Round(s, like, t, lr, x, g))
+        self._first = {  # the state's
+            term.index: np.asarray(value, graph.dtype)
+            for name, v in at.before.items()
+            for term, value in zip(ends_of(self.round.before[name]), ends_of(v), strict=True)
         }
 
     def values(self, outputs: Sequence[Any]) -> Array:
         """Of each of these terms, in each round."""
         terms = [self.graph.term(v) for v in outputs]
-        live = recurring(terms, self._next)
+        live = recurring(terms, self.round.following)
         chain, direct = [], []  # what the next state needs: through this one, or from inputs alone
         through = set(live)
         for term in needed(live.values()):
@@ -93,11 +140,3 @@ class Scan:
             return Interval(TracedEnds(self.graph), lo, hi, v.nonnegative, exact > 0)
         low, high = 0 if np.all(v >= 0) else -np.inf, 1 if np.all(v <= 1) else np.inf
         return self._term(v, values, Varies.BY_COORDINATE, low, high)
-
-    def _carried(self, v: Any, keeps_sign: bool) -> Any:
-        nonnegative = keeps_sign and isinstance(v, Interval) and v.nonnegative
-        known = Varies.BY_COORDINATE, 0 if nonnegative else -np.inf
-        ends = [self._term(end, self._first, *known) for end in ends_of(v)]
-        if isinstance(v, Interval):
-            return Interval(TracedEnds(self.graph), ends[0], ends[1], nonnegative)
-        return ends[0]

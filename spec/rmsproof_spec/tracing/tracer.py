@@ -5,27 +5,28 @@ a graph of plain operations, in which equal terms are shared, constants are fold
 knows how often it changes and what range it lies in.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from enum import IntEnum
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from ..arithmetic import Floating
+from ..arithmetic import Floating, whole_power
 from ..band.intervals import ArrayEnds
-from ..formats import binade
+from ..formats import Array, binade
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "where": np.where,
     "binade": binade,
+    "power": whole_power,
     "narrow": lambda v: v,  # from here on, the precision of the inputs is enough
     "residue": lambda v: 0 * v,  # what that precision loses
     "fused": lambda p, q, r: p * q + r,  # with one rounding, where it is compiled
     **{
         name: getattr(np, name)
         for group in (
-            ("add", "subtract", "multiply", "divide", "power", "negative", "absolute", "sqrt"),
+            ("add", "subtract", "multiply", "divide", "negative", "absolute", "sqrt"),
             ("sign", "minimum", "maximum", "less", "less_equal", "equal"),
             ("bitwise_and", "bitwise_or", "invert"),
         )
@@ -69,7 +70,7 @@ class Term:
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
     __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
     __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
-    __pow__, __neg__, __abs__ = _operator("power"), _operator("negative"), _operator("absolute")
+    __neg__, __abs__ = _operator("negative"), _operator("absolute")
     __lt__, __gt__ = _operator("less"), _operator("less", True)
     __le__, __ge__ = _operator("less_equal"), _operator("less_equal", True)
     __and__ = __rand__ = _operator("bitwise_and")
@@ -93,9 +94,12 @@ class Term:
         return not self.varies and bool(self.low == value)
 
 
-@binade.register(Term)
-def _(v: Any) -> Any:
-    return np.where(abs(v) < np.inf, v.graph.apply("binade", v), binade(np.inf))
+def _binade(v: Any) -> Any:
+    return np.where(abs(v) < np.inf, v.graph.apply("binade", v), 0.5)
+
+
+binade.register(Term, _binade)
+whole_power.register(Term, lambda v, n: v.graph.apply("power", v, n))
 
 
 def narrow(v: Term) -> Any:
@@ -163,8 +167,6 @@ def _simplified(op: str, *args: Term) -> Any:
             return p
         case "multiply" if q.is_constant(0):
             return q
-        case "power" if q.is_constant(2):
-            return p * p
         case "multiply" if p is q and p.op == "absolute":
             return p.args[0] * p.args[0]
         case "negative" if p.op == op:
@@ -243,17 +245,6 @@ def needed(outputs: Iterable[Term]) -> list[Term]:
     return [found[index] for index in sorted(found)]
 
 
-def recurring(outputs: Iterable[Term], following: Mapping[int, Term]) -> dict[int, Term]:
-    """The part of `following`, the next value of some inputs, that these need now or later."""
-    outputs, live = list(outputs), dict[int, Term]()
-    while True:
-        read = {term.index for term in needed([*outputs, *live.values()])}
-        found = {index: term for index, term in following.items() if index in read}
-        if len(found) == len(live):
-            return found
-        live = found
-
-
 def evaluate(order: Iterable[Term], values: dict[int, Any]) -> dict[int, Any]:
     """Add these terms to the `values` of the inputs, which are by index."""
     with np.errstate(all="ignore"):
@@ -266,27 +257,25 @@ def evaluate(order: Iterable[Term], values: dict[int, Any]) -> dict[int, Any]:
 
 
 class TracedEnds(ArrayEnds):
+    """To the code that is traced, a term is an array."""
+
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph.dtype)
         self.graph = graph
 
-    def convert(self, value: Any) -> Term:
-        return self.graph.term(value)
+    def convert(self, value: object) -> Array:
+        return cast(Array, self.graph.term(value))
 
-    def nonnegative(self, v: Term) -> bool:
-        return bool(v.low >= 0)
+    def nonnegative(self, v: Array) -> bool:
+        return bool(self.graph.term(v).low >= 0)
 
-    def power_of_two(self, value: Any) -> Any:
-        v = self.graph.term(value)
-        return (abs(v) == binade(v)) & (abs(v) > 0)
+    def power_of_two(self, v: Array) -> Array:
+        return cast(Array, (abs(v) == binade(v)) & (abs(v) > 0))
 
 
 class TracedFloating(Floating):
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
 
-    def number(self, value: Any) -> Term:
-        return self.graph.term(value)
-
-    def sign(self, v: Any) -> Any:
-        return np.where(v < 0, -1, np.where(v > 0, 1, 0))
+    def number(self, value: object) -> Array:
+        return cast(Array, self.graph.term(value))

@@ -29,6 +29,7 @@ keras = import_module("keras")
 
 OPTIMIZERS = {"rmsprop": keras.optimizers.RMSprop, "adagrad": keras.optimizers.Adagrad}
 
+SLOTS = {"rmsprop": {"accumulator": "_velocities"}, "adagrad": {"accumulator": "_accumulators"}}
 BEHAVIOURS = ("schedule", "shapes", "tensors", "absent", "resume")
 BACKEND = keras.backend.backend()
 
@@ -36,13 +37,13 @@ BACKEND = keras.backend.backend()
 class Keras(Optimizer):
     def __init__(
         self,
-        slot: str | None,
+        slots: dict[str, str],
         compiled: dict[Any, Any],
         binding: Binding,
         job: Job,
         groups: list[Group],
     ) -> None:
-        self.slot = slot  # the attribute that lists the accumulators, where known
+        self.slots = slots  # the attribute that lists each slot's variables, where known
         self.compiled = compiled  # steps by their settings, shared between jobs
         super().__init__(binding, job, groups)
 
@@ -51,8 +52,8 @@ class Keras(Optimizer):
             self.x[i] = keras.Variable(self._tensor(tensor.x), dtype=self.job.dtype, name=f"p{i}")
         self._construct()
         for i, tensor in self.tensors.items():
-            if tensor.accumulator is not None:
-                self._accumulator(i).assign(self._tensor(tensor.accumulator))
+            for name, values in tensor.state.items():
+                self._variable(name, i).assign(self._tensor(values))
 
     def _tensor(self, values: Any) -> Any:
         copy = Arrays("torch" if BACKEND == "torch" else "numpy").copy(values)
@@ -87,11 +88,11 @@ class Keras(Optimizer):
     def read(self, i: int) -> Any:
         return self.x[i].value
 
-    def _accumulator(self, i: int) -> Any:
-        return getattr(self.optimizer, str(self.slot))[list(self.x).index(i)]
+    def _variable(self, slot: str, i: int) -> Any:
+        return getattr(self.optimizer, self.slots[slot])[list(self.x).index(i)]
 
-    def accumulator(self, i: int) -> Any:
-        return self._accumulator(i).value if self.slot else None
+    def exposed(self, i: int) -> dict[str, Any]:
+        return {name: self._variable(name, i).value for name in self.slots}
 
     def resume(self) -> None:
         saved: dict[str, Any] = {}
@@ -112,11 +113,11 @@ def _float64() -> Iterator[None]:
         yield
 
 
-def _route(binding: Binding, slot: str | None, paths: list[str]) -> Route:
+def _route(binding: Binding, slots: dict[str, str], paths: list[str]) -> Route:
     route = stateful(
-        partial(Keras, slot, {}),
+        partial(Keras, slots, {}),
         binding,
-        [*BEHAVIOURS, "accumulator"] if slot else BEHAVIOURS,
+        [*BEHAVIOURS, *slots],
         paths=paths,
         versions={"keras": keras.__version__, BACKEND: import_module(BACKEND).__version__},
     )
@@ -129,10 +130,9 @@ def _route(binding: Binding, slot: str | None, paths: list[str]) -> Route:
 
 
 def adopt(optimizer: Any, algorithm: Algorithm, options: Options) -> Route:
-    return _route(Binding(optimizer, algorithm, options).complete(), None, [""])
+    return _route(Binding(optimizer, algorithm, options).complete(), {}, [""])
 
 
 def built_in(algorithm: Algorithm, options: Options) -> Route:
     binding = Binding(OPTIMIZERS[algorithm], algorithm, options).nearest()
-    slot = "_velocities" if algorithm == "rmsprop" else "_accumulators"
-    return _route(binding, slot, ["eager", "jit"] if BACKEND == "jax" else ["eager"])
+    return _route(binding, SLOTS[algorithm], ["eager", "jit"] if BACKEND == "jax" else ["eager"])

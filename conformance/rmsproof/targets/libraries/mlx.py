@@ -76,11 +76,13 @@ class BuiltIn(Mlx):
     def build(self) -> None:
         super().build()
         for i, tensor in self.tensors.items():
-            if tensor.accumulator is not None:
-                self.optimizer.state[f"p{i}"]["v"] = _array(tensor.accumulator, self.job.dtype)
+            if "accumulator" in tensor.state:
+                self.optimizer.state[f"p{i}"]["v"] = _array(
+                    tensor.state["accumulator"], self.job.dtype
+                )
 
-    def accumulator(self, i: int) -> Any:
-        return _numpy(self.optimizer.state[f"p{i}"]["v"])
+    def exposed(self, i: int) -> dict[str, Any]:
+        return {"accumulator": _numpy(self.optimizer.state[f"p{i}"]["v"])}
 
 
 def adopt(optimizer: Any, algorithm: Algorithm, options: Options) -> Route:

@@ -32,7 +32,7 @@ def rmsprop(
 ) -> Array:
     f = x.dtype.type
     g = _descent(x, g, weight_decay, maximize)
-    r = state["r"] = f(rho) * state.get("r", f(start)) + f(1 - rho) * (g * g)
+    r = state["accumulator"] = f(rho) * state.get("accumulator", f(start)) + f(1 - rho) * (g * g)
     if centered:
         mean = state["mean"] = f(rho) * state.get("mean", f(0)) + f(1 - rho) * g
         r = r - mean * mean
@@ -53,7 +53,7 @@ def adagrad(
 ) -> Array:
     f = x.dtype.type
     g = _descent(x, g, weight_decay, maximize)
-    r = state["r"] = state.get("r", f(start)) + g * g
+    r = state["accumulator"] = state.get("accumulator", f(start)) + g * g
     t = state["t"] = state.get("t", 0) + 1
     return _moved(x, g / (np.sqrt(r) + f(eps)), state, lr / (1 + (t - 1) * lr_decay), momentum)
 
@@ -82,7 +82,7 @@ class Plain(Optimizer):
     def join(self, group: Group) -> None:
         for i, tensor in group.tensors.items():
             self.x[i] = tensor.x
-            self.states[i] = {} if tensor.accumulator is None else {"r": tensor.accumulator}
+            self.states[i] = dict(tensor.state)
 
     def step(self, t: int, grads: Gradients) -> None:
         for group in self.groups:
@@ -95,8 +95,8 @@ class Plain(Optimizer):
                     self.keywords(t, group, x=x, g=g, state=self.states[i])
                 )
 
-    def accumulator(self, i: int) -> Any:
-        return self.states[i].get("r")
+    def exposed(self, i: int) -> dict[str, Any]:
+        return {name: v for name, v in self.states[i].items() if name == "accumulator"}
 
     def resume(self) -> None:
         self.states = deepcopy(self.states)

@@ -42,7 +42,7 @@ OPTIMIZERS = {"adagrad": Adagrad}
 class Onnx(Optimizer):
     def build(self) -> None:
         self.x = {i: tensor.x.copy() for i, tensor in self.tensors.items()}
-        self.sums = {i: self.binding.first_accumulator(v) for i, v in self.tensors.items()}
+        self.sums = {i: self.binding.first_state(v) for i, v in self.tensors.items()}
         self.evaluator = self.binding.call(self.keywords(size=len(self.x)))
 
     def step(self, t: int, grads: Gradients) -> None:
@@ -54,8 +54,8 @@ class Onnx(Optimizer):
             self.x[i], self.sums[i] = outputs[k], outputs[len(self.x) + k]
             require_intact(feeds[f"G{k}"], grads[i])
 
-    def accumulator(self, i: int) -> Any:
-        return self.sums[i]
+    def exposed(self, i: int) -> dict[str, Any]:
+        return {"accumulator": self.sums[i]}
 
 
 def built_in(algorithm: Algorithm, options: Options) -> Route:

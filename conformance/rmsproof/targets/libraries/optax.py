@@ -19,6 +19,7 @@ from ..driver import Gradients, OnArrays, Route, stateful
 
 OPTIMIZERS = {"rmsprop": optax.rmsprop, "adagrad": optax.adagrad}
 
+SLOTS = {"rmsprop": {"accumulator": "nu"}, "adagrad": {"accumulator": "sum_of_squares"}}
 BEHAVIOURS = ("schedule", "shapes", "tensors", "resume")
 
 
@@ -42,9 +43,10 @@ class Optax(OnArrays):
         self.params = self._tree({i: tensor.x for i, tensor in self.tensors.items()})
         self.transformation = self._new()
         self.state = self._init(self.transformation)
-        if all(tensor.accumulator is not None for tensor in self.tensors.values()):
-            given = self._tree({i: tensor.accumulator for i, tensor in self.tensors.items()})
-            self.state = (self.state[0]._replace(**{str(self.slot): given}), *self.state[1:])
+        for name, key in self.slots.items():
+            if all(name in tensor.state for tensor in self.tensors.values()):
+                given = self._tree({i: tensor.state[name] for i, tensor in self.tensors.items()})
+                self.state = (self.state[0]._replace(**{key: given}), *self.state[1:])
 
     def _tree(self, arrays: dict[int, Any]) -> Any:
         """One tensor goes bare, and several in a dictionary."""
@@ -88,8 +90,10 @@ class Optax(OnArrays):
     def read(self, i: int) -> Any:
         return self._leaf(self.params, i)
 
-    def accumulator(self, i: int) -> Any:
-        return self._leaf(getattr(self.state[0], self.slot), i) if self.slot else None
+    def exposed(self, i: int) -> dict[str, Any]:
+        return {
+            name: self._leaf(getattr(self.state[0], key), i) for name, key in self.slots.items()
+        }
 
     def resume(self) -> None:
         def reloaded(leaf: Any) -> Any:
@@ -98,11 +102,11 @@ class Optax(OnArrays):
         self.transformation, self.state = self._new(), jax.tree.map(reloaded, self.state)
 
 
-def _route(binding: Binding, options: Options, slot: str | None, paths: list[str]) -> Route:
+def _route(binding: Binding, options: Options, slots: dict[str, str], paths: list[str]) -> Route:
     return stateful(
-        partial(Optax, Arrays("jax", options.device).checked(), slot),
+        partial(Optax, Arrays("jax", options.device).checked(), slots),
         binding,
-        [*BEHAVIOURS, "accumulator"] if slot else BEHAVIOURS,
+        [*BEHAVIOURS, *slots],
         paths=paths,
         versions={"optax": optax.__version__, "jax": jax.__version__},
         on_device=True,
@@ -110,12 +114,11 @@ def _route(binding: Binding, options: Options, slot: str | None, paths: list[str
 
 
 def adopt(factory: Any, algorithm: Algorithm, options: Options) -> Route:
-    return _route(Binding(factory, algorithm, options).complete(), options, None, [""])
+    return _route(Binding(factory, algorithm, options).complete(), options, {}, [""])
 
 
 def built_in(algorithm: Algorithm, options: Options) -> Route:
     binding = Binding(OPTIMIZERS[algorithm], algorithm, options)
-    if algorithm == "rmsprop":
-        binding.nearest(eps_in_sqrt=binding.convention.epsilon == "inside")
-        return _route(binding, options, "nu", ["eager", "jit"])
-    return _route(binding.nearest(), options, "sum_of_squares", ["eager", "jit"])
+    nearest = {"eps_in_sqrt": binding.convention.epsilon == "inside"}
+    binding.nearest(**{name: v for name, v in nearest.items() if name in binding.parameters})
+    return _route(binding, options, SLOTS[algorithm], ["eager", "jit"])

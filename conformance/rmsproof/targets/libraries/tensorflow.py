@@ -70,7 +70,7 @@ class Ops(Optimizer):
         for i, tensor in self.tensors.items():
             zeros = np.zeros_like(tensor.x)
             self.x[i] = tf.Variable(tensor.x)
-            first = self.binding.first_accumulator(tensor)
+            first = self.binding.first_state(tensor)
             self.slots[i] = [tf.Variable(v) for v in (first, zeros, zeros)]
 
     def step(self, t: int, grads: Gradients) -> None:
@@ -82,8 +82,8 @@ class Ops(Optimizer):
             }
             (_COMPILED if self.job.path == "jit" else _OPS)[self.job.algorithm](**keywords)
 
-    def accumulator(self, i: int) -> Any:
-        return self.slots[i][0]
+    def exposed(self, i: int) -> dict[str, Any]:
+        return {"accumulator": self.slots[i][0]}
 
 
 class V1(Optimizer):
@@ -113,7 +113,7 @@ def adopt(optimizer: Any, algorithm: Algorithm, options: Options) -> Route:
 
 def built_in(algorithm: Algorithm, options: Options) -> Route:
     binding = Binding(OPTIMIZERS[algorithm], algorithm, options)
-    if binding.convention.start == 1 if algorithm == "rmsprop" else "eps" not in binding.core:
+    if binding.convention.start == 1 if "rho" in binding.core else "eps" not in binding.core:
         return _v1(binding.nearest(), ["dense", "sparse"])
     return stateful(
         Ops,

@@ -11,7 +11,7 @@ from rmsproof_spec.rules import Algorithm
 from ...model.options import Options
 from ..binding import Binding
 from ..driver import Route
-from .torch import route
+from .torch import SLOTS, route
 
 _TIMM = distribution("timm")
 
@@ -32,4 +32,4 @@ def built_in(algorithm: Algorithm, options: Options) -> Route:
         lr_in_momentum=binding.convention.momentum != "lr-outside",
         decoupled_decay=binding.convention.weight_decay == "decoupled",
     )
-    return route(binding, options, "square_avg", timm=_TIMM.version)
+    return route(binding, options, SLOTS[algorithm], timm=_TIMM.version)

@@ -1,5 +1,6 @@
 """torch.optim's RMSprop and Adagrad, and any subclass of torch.optim.Optimizer."""
 
+from collections.abc import Mapping
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -17,6 +18,7 @@ from ..driver import Gradients, Group, OnArrays, Route, stateful
 
 OPTIMIZERS = {"rmsprop": torch.optim.RMSprop, "adagrad": torch.optim.Adagrad}
 
+SLOTS = {"rmsprop": {"accumulator": "square_avg"}, "adagrad": {"accumulator": "sum"}}
 PATHS = {"for-loop": {"foreach": False}, "foreach": {"foreach": True}, "fused": {"fused": True}}
 
 
@@ -26,11 +28,11 @@ class Torch(OnArrays):
             self.x[i] = torch.nn.Parameter(self.arrays.copy(tensor.x))
         self._construct()
         for i, tensor in self.tensors.items():
-            if tensor.accumulator is not None:
+            if tensor.state:
                 state = self.optimizer.state[self.x[i]]
                 state.setdefault("step", torch.zeros(()))
                 state |= {k: torch.zeros_like(self.x[i]) for k in ("momentum_buffer", "grad_avg")}
-                state[self.slot] = self.arrays.copy(tensor.accumulator)
+                state |= {self.slots[k]: self.arrays.copy(v) for k, v in tensor.state.items()}
 
     def _construct(self) -> None:
         first, *others = self.groups
@@ -82,8 +84,9 @@ class Torch(OnArrays):
         # Autograd gives a gradient the strides of its parameter.
         return g if g.stride() == p.stride() else torch.empty_like(p).copy_(g)
 
-    def accumulator(self, i: int) -> Any:
-        return self.optimizer.state.get(self.x[i], {}).get(self.slot) if self.slot else None
+    def exposed(self, i: int) -> dict[str, Any]:
+        state = self.optimizer.state.get(self.x[i], {})
+        return {name: state[key] for name, key in self.slots.items() if key in state}
 
     def resume(self) -> None:
         saved = deepcopy(self.optimizer.state_dict())
@@ -92,14 +95,16 @@ class Torch(OnArrays):
         self.optimizer.load_state_dict(saved)
 
 
-def route(binding: Binding, options: Options, slot: str | None = None, **versions: str) -> Route:
+def route(
+    binding: Binding, options: Options, slots: Mapping[str, str] = {}, **versions: str
+) -> Route:
     arrays = Arrays("torch", options.device).checked()
     chosen = binding.pinned.keys() & {"foreach", "fused"}
     paths = [path for path, flag in PATHS.items() if flag.keys() <= binding.parameters.keys()]
     return stateful(
-        partial(Torch, arrays, slot),
+        partial(Torch, arrays, slots),
         binding,
-        FEATURES.keys() - {"defaults"} - (set() if slot else {"accumulator"}),
+        FEATURES.keys() - {"defaults"} - (set() if slots else {"accumulator"}),
         paths=[""] if chosen or not paths else paths if "for-loop" in paths else ["", *paths],
         versions=versions | {"torch": torch.__version__},
         on_device=True,
@@ -112,4 +117,4 @@ def adopt(optimizer: Any, algorithm: Algorithm, options: Options) -> Route:
 
 def built_in(algorithm: Algorithm, options: Options) -> Route:
     binding = Binding(OPTIMIZERS[algorithm], algorithm, options, ["x"]).nearest()
-    return route(binding, options, "square_avg" if algorithm == "rmsprop" else "sum")
+    return route(binding, options, SLOTS[algorithm])

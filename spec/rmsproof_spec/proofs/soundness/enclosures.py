@@ -1,4 +1,4 @@
-"""Each operation of `Interval` encloses the exact result.
+"""Each operation of `Interval[Any]` encloses the exact result.
 
 An interval is either flagged as not negative, or signed, and the code differs. A theorem's id ends
 in a letter for each operand, n or s.
@@ -29,7 +29,7 @@ class Held:
     """A number, and the interval that the band has for it."""
 
     value: Term
-    band: Interval
+    band: Interval[Any]
 
     @property
     def lo(self) -> Term:
@@ -104,12 +104,12 @@ class Chain(list[Step]):
 
 
 # Each exact operation on numbers, and on intervals.
-_EXACT: dict[str, tuple[Callable[..., Term], Callable[..., Interval]]] = {
+_EXACT: dict[str, tuple[Callable[..., Term], Callable[..., Interval[Any]]]] = {
     "negation": (lambda v: -v, Interval.__neg__),
     "complement": (lambda v: 1 - v, lambda band: 1 - band),
     "sum": (lambda v, w: v + w, Interval.__add__),
     "product": (lambda v, w: v * w, Interval.__mul__),
-    "square": (lambda v: v**2, lambda band: band**2),
+    "square": (lambda v: v**2, lambda band: band.square()),
     "root": (sqrt, Interval.sqrt),
     "reciprocal": (lambda v: 1 / v, Interval.reciprocal),
 }

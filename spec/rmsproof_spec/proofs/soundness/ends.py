@@ -55,7 +55,7 @@ class End:
         raise TypeError("the band may not branch on the value of an end")
 
 
-class SymbolicEnds(Ends):
+class SymbolicEnds(Ends[End]):
     """Exact ends. Where the band asks whether one is known to be ≥ 0, the answer is `known`."""
 
     epsilon = 0
@@ -68,6 +68,9 @@ class SymbolicEnds(Ends):
 
     def sqrt(self, v: Any) -> End:
         return End(sympy.sqrt(term(v)))
+
+    def power(self, v: Any, n: int) -> End:
+        return End(term(v) ** n)
 
     def minimum(self, p: Any, q: Any) -> End:
         return End(Min(term(p), term(q)))
@@ -84,11 +87,11 @@ class SymbolicEnds(Ends):
         return self.known
 
 
-def interval(lo: Term, hi: Term, nonnegative: bool, power_of_two: Any = False) -> Interval:
+def interval(lo: Term, hi: Term, nonnegative: bool, power_of_two: Any = False) -> Interval[End]:
     return Interval(SymbolicEnds(nonnegative), End(lo), End(hi), nonnegative, power_of_two)
 
 
-def rounding(smallest: Term = tiny) -> Rounding:
+def rounding(smallest: Term = tiny) -> Rounding[End]:
     """The band's arithmetic for any formats. Each operation reads only one of the two."""
 
     def format_with(roundoff: Term) -> Any:
@@ -99,7 +102,7 @@ def rounding(smallest: Term = tiny) -> Rounding:
     return Rounding(Model(state, state, step, step), SymbolicEnds())
 
 
-def inside(value: Term, band: Interval) -> tuple[Claim, ...]:
+def inside(value: Term, band: Interval[End]) -> tuple[Claim, ...]:
     """The value is in the interval, and the interval keeps any promise not to be negative."""
     lo, hi = term(band.lo), term(band.hi)
     return (*([lo >= 0] if band.nonnegative else []), lo <= value, value <= hi)

@@ -16,8 +16,8 @@ before, after, held, ulp, next_ulp = sympy.symbols("x x′ held ulp ulp′")
 
 
 def write(book: Book) -> None:
-    ends: Any = [End(v) for v in (exact, lo, hi, 0, 0, before, after, ulp + next_ulp)]
-    judgement: Any = judge_steps(Band(*ends[:5]), ends[5], ends[6], ends[7], rounding().model.step)
+    ends: Any = [End(v) for v in (exact, lo, hi, before, after, ulp + next_ulp)]
+    judgement: Any = judge_steps(Band(*ends[:3]), ends[3], ends[4], ends[5], rounding().model.step)
     example = EXAMPLE | {exact: 8, lo: 7, hi: 9, step: 9, held: 10, huge: 100}
     example |= {ulp: Rational(1, 2), next_ulp: Rational(1, 2), before: Rational(21, 2)}
     example |= {after: Rational(1, 2)}

@@ -3,6 +3,7 @@
 from functools import reduce
 from itertools import product
 from operator import or_
+from typing import Any
 
 import sympy
 from sympy import And
@@ -142,7 +143,7 @@ def _addition(book: Book, p: Held, q: Held) -> None:
     )
 
 
-def flagged(held: Held, exact: Term) -> Interval:
+def flagged(held: Held, exact: Term) -> Interval[Any]:
     """The interval, known to be a power of two if `exact` is positive."""
     return interval(held.lo, held.hi, held.band.nonnegative, exact > 0)
 

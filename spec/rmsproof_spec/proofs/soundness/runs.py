@@ -6,7 +6,7 @@ import sympy
 from sympy import Symbol
 
 from ...arithmetic import Arithmetic
-from ...rules import Round, Settings, State, advance
+from ...rules import Round, advance
 from ..book import Book, Run, always, k, n
 from ..checking import value
 from ..kernel import Consider, Have, Induction, Specialise, Step, Unfold, Use
@@ -43,7 +43,7 @@ class Traced:
         return Traced(self.a, self.a.chain.exact("complement", other))
 
 
-class Faithful(Arithmetic):
+class Faithful(Arithmetic[Any]):
     """Each result is any number that the model allows, in any interval that holds the band's.
 
     Naming the ends keeps the terms short, and leaves room for their being rounded outward.
@@ -88,8 +88,7 @@ class Faithful(Arithmetic):
     def sqrt(self, v: Traced) -> Traced:
         z = self.unknown("root", sympy.sqrt(v.held.value))
         self.chain.cite("band-root", v.held, z=z)
-        allowed = (v.held.value >= 0, v.held.hi >= 0, *model.root(z, v.held.value))
-        return self.result(z, self.band.sqrt(v.held.band), allowed)
+        return self.result(z, self.band.sqrt(v.held.band), model.root(z, v.held.value))
 
     def add(self, p: Traced, held: Traced) -> Traced:
         first, second = p.held, held.held
@@ -104,13 +103,12 @@ class Faithful(Arithmetic):
         z, p2, q2 = self.unknown("step", exact), self.unknown("p₂", zero), self.unknown("q₂", zero)
         self.chain.cite("band-quotient", first, second, third, z=z)
         band = self.band.quotient(flagged(first, p2), flagged(second, q2), third.band)
-        defined = (third.lo > 0, third.hi > 0, third.value > 0)
-        return self.result(z, band, (*defined, *model.quotient(z, exact, p2, q2)))
+        return self.result(z, band, (third.lo > 0, *model.quotient(z, exact, p2, q2)))
 
     def _unused(self, *operands: Any, **keywords: Any) -> Any:
         raise Unproved("the rule uses an operation that the plain rules do not")
 
-    number = maximum = sign = rounded = noise = _unused
+    number = power = maximum = sign = rounded = noise = _unused
 
 
 def write(book: Book) -> None:
@@ -123,10 +121,12 @@ def _run(book: Book, run: Run) -> None:
     a, old = Faithful(book), named("past")
     inputs = {name: named(name, name != "g") for name in ("ρ" * run.decays + "εηg")}
     given: dict[str, Any] = {name: a.given(held) for name, held in inputs.items()}
-    before = State(0, Traced(a, old), None, None, None)
-    at = Round(Settings(rho=given.get("ρ"), eps=given["ε"]), before, given["η"], None, given["g"])
+    settings = {"rho": given.get("ρ"), "eps": given["ε"]}
+    at: Round[Any] = Round(
+        settings, {"accumulator": Traced(a, old)}, 1, given["η"], given["g"], given["g"]
+    )
     step, state = advance(run.optimizer.rule, a, at)
-    step, new = step.held, state.accumulator.held
+    step, new = step.held, state["accumulator"].held
 
     def example(past: int, gradient: int) -> dict[Symbol, Term]:
         values: dict[Symbol, Term] = dict(EXAMPLE)
@@ -197,9 +197,11 @@ def _width(book: Book, run: Run) -> None:
 
     def next_ends(index: Term) -> Claim:
         past = interval(At(band.lo, index - 1), At(band.hi, index - 1), True)
-        settings = Settings(rho=point(rho, True), eps=None)
-        at = Round(settings, State(0, past, None, None, None), None, None, None)
-        new = run.optimizer.rule.accumulate(a, at, point(At(g, index), False))
+        one, gradient = point(1, True), point(At(g, index), False)
+        at = Round(
+            {"rho": point(rho, True), "eps": one}, {"accumulator": past}, 1, one, one, gradient
+        )
+        new = advance(run.optimizer.rule, a, at)[1]["accumulator"]
         return All(Equal(At(band.lo, index), term(new.lo)), Equal(At(band.hi, index), term(new.hi)))
 
     shrink, grow = 1 - model.SUM_ERROR, 1 + model.SUM_ERROR

@@ -1,42 +1,44 @@
 """ε outside the root, as the rules have it, against ε inside, as some libraries do."""
 
 import sympy
+from msgspec.structs import replace
 from sympy import Ne, Rational, sqrt
 
-from ...deviations import Change, Formula
-from ...rules import Round, Rule, Settings, begin
+from ...deviations import Formula
+from ...rules import RMSPROP, Round, Rule
 from ..book import Book, by_squares
-from ..kernel import Consider, Have, Unfold
-from ..optimizer import Terms, eps, eta, g, rho, x1
-from ..terms import All, Equal, If, Term, t
+from ..kernel import Consider, Have
+from ..optimizer import eps, eta, g, quantities_of, rho, x1
+from ..terms import Equal, If, Term
 
 r, other = sympy.symbols("r ε′")
 
 
 def denominator(rule: Rule, accumulator: Term, epsilon: Term = eps) -> Term:
-    a = Terms()
-    at = Round(*begin(rule, a, Settings(rho=rho, eps=epsilon)), eta, x1, g)
-    return rule.denominator(a, at, sympy.S(accumulator))
+    """What the rule divides by, in a round whose new accumulator is this one."""
+    given = replace(rule, edits={**rule.edits, "accumulate": (lambda *_: sympy.S(accumulator),)})
+    at = Round({"rho": rho, "eps": sympy.S(epsilon)}, {"accumulator": r}, 1, eta, x1, g)
+    return quantities_of(given, at)["denominator"]
 
 
 def write(book: Book) -> None:
     rule = book.rmsprop.optimizer.rule
     moved, squared = (
-        Formula("rmsprop", (Change(name),)).rule
+        Formula(RMSPROP).having(name).rule
         for name in ("eps-inside-root", "eps-squared-inside-root")
     )
     outside, inside = denominator(rule, r), denominator(moved, r)
     admissible, excess = (r >= 0, eps > 0), eps * (2 * sqrt(r) + eps - 1)
-    total, divisor = book.adagrad.r(t), book.adagrad.denominator(t)
-    adagrad = Have(If(All(t >= 1, Equal(total, r)), Equal(divisor, outside)), Unfold(divisor))
     book.add(
         "eps-difference",
         "The squares of the two denominators differ by ε·(2√r + ε − 1), in both rules.",
         given=admissible,
-        then=[adagrad.claim, Equal(outside**2 - inside**2, excess)],
-        proof=[adagrad],
+        then=[
+            Equal(denominator(book.adagrad.optimizer.rule, r), outside),
+            Equal(outside**2 - inside**2, excess),
+        ],
         twin=Equal(outside**2 - inside**2, eps * (2 * sqrt(r) + eps)),
-        example={r: 4, t: 1},
+        example={r: 4},
     )
     root = (1 - eps) / 2
     sides = [

@@ -2,7 +2,9 @@
 
 from sympy import Ne, Rational
 
-from ...deviations import Change, Formula
+from ...deviations import Formula
+from ...dialects import Declared
+from ...rules import RULES
 from ..book import Book, Run, always, j
 from ..optimizer import Optimizer, eps, eta, g, rho, x1
 from ..terms import Equal, Sequence
@@ -16,23 +18,24 @@ INPUTS = {
 
 # The rule, its neighbour, the round that tells them apart, and their steps in that round.
 WITNESSES = (
-    ("rmsprop", "bias-corrected", Change("bias-correction"), 1, (5, 19), (5, 21)),
-    ("rmsprop", "centred", Change("hidden-centering"), 1, (5, 19), (25, 92)),
-    ("rmsprop", "momentum", Change("hidden-momentum", 0.5), 2, (0, 1), (5, 38)),
-    ("rmsprop", "nonzero-start", Change("initial-accumulator", 25), 1, (5, 19), (5, 21)),
-    ("rmsprop", "eps-inside", Change("eps-inside-root"), 1, (5, 19), (1, 1)),
-    ("adagrad", "momentum", Change("hidden-momentum", 0.5), 2, (0, 1), (3, 38)),
-    ("adagrad", "nonzero-start", Change("initial-accumulator", 16), 1, (3, 19), (1, 7)),
-    ("adagrad", "eps-inside", Change("eps-inside-root"), 1, (3, 19), (3, 5)),
+    ("rmsprop", "bias-corrected", Declared("bias-correction"), 1, (5, 19), (5, 21)),
+    ("rmsprop", "centred", Declared("hidden-centering"), 1, (5, 19), (25, 92)),
+    ("rmsprop", "momentum", Declared("hidden-momentum", 0.5), 2, (0, 1), (5, 38)),
+    ("rmsprop", "nonzero-start", Declared("initial-accumulator", 25), 1, (5, 19), (5, 21)),
+    ("rmsprop", "eps-inside", Declared("eps-inside-root"), 1, (5, 19), (1, 1)),
+    ("adagrad", "momentum", Declared("hidden-momentum", 0.5), 2, (0, 1), (3, 38)),
+    ("adagrad", "nonzero-start", Declared("initial-accumulator", 16), 1, (3, 19), (1, 7)),
+    ("adagrad", "eps-inside", Declared("eps-inside-root"), 1, (3, 19), (3, 5)),
 )
 
 
 def write(book: Book) -> None:
     for plain in book.runs:
         run = plain.given(INPUTS[plain.name])
-        for _, name, change, index, *steps in (w for w in WITNESSES if w[0] == run.name):
-            rule = Formula(run.name, (change,)).rule
-            neighbour = Run(Optimizer(run.name, rule, name), run.inputs)
+        for _, name, declared, index, *steps in (w for w in WITNESSES if w[0] == run.name):
+            formula = Formula(RULES[run.name]).having(declared.name, declared.value)
+            neighbour = Run(Optimizer(formula.rule, name), run.inputs)
+            (change,) = formula.changes
             ours, theirs = run.step(index), neighbour.step(index)
             book.add(
                 f"{run.name}-not-{name}",

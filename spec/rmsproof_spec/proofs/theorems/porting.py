@@ -3,24 +3,27 @@
 import sympy
 from sympy import sqrt
 
-from ...deviations import Change, Formula
-from ...rules import Algorithm, Round, Rule, Settings, State, advance
+from ...deviations import Formula
+from ...rules import RULES, Round, Rule
 from ..book import Book, by_squares, c, rate
 from ..kernel import Consider, Have
-from ..optimizer import Terms, eps, rho, x1
+from ..optimizer import eps, quantities_of, rho, x1
 from ..terms import Equal, Term
 from .epsilon import denominator, r
 
 s, b, m, mu = sympy.symbols("s b m μ")
 
 
-def _with(algorithm: Algorithm, deviation: str) -> Rule:
-    return Formula(algorithm, (Change(deviation),)).rule
+def _with(algorithm: str, deviation: str) -> Rule:
+    return Formula(RULES[algorithm]).having(deviation).rule
 
 
-def _round(rule: Rule, settings: Settings, accumulator: Term, buffer: Term) -> tuple[Term, State]:
-    before = State(0, accumulator, m, buffer, accumulator)
-    return advance(rule, Terms(), Round(settings, before, rate, x1, c))
+def _round(
+    rule: Rule, settings: dict[str, Term], accumulator: Term, buffer: Term
+) -> tuple[Term, dict[str, Term]]:
+    before = {"accumulator": accumulator, "mean": m, "buffer": buffer}
+    quantities = quantities_of(rule, Round(settings, before, 1, rate, x1, c))
+    return quantities["step"], quantities
 
 
 def write(book: Book) -> None:
@@ -44,19 +47,19 @@ def write(book: Book) -> None:
         example={s: 1, r: 4},
     )
 
-    step, state = _round(_with("adagrad", "eps-inside-root"), Settings(eps=eps), r, b)
-    bare_step, shifted = _round(adagrad, Settings(eps=sympy.S.Zero), s, b)
+    step, state = _round(_with("adagrad", "eps-inside-root"), {"eps": eps}, r, b)
+    bare_step, shifted = _round(adagrad, {"eps": sympy.S.Zero}, r + eps, b)
     book.add(
         "adagrad-eps-as-start",
         "AdaGrad with ε inside the root steps as it does with no ε and an accumulator larger by ε, "
         "which stays larger by ε.",
-        given=[r >= 0, eps > 0, Equal(s, r + eps)],
-        then=[Equal(bare_step, step), Equal(shifted.accumulator, state.accumulator + eps)],
-        twin=Equal(shifted.accumulator, state.accumulator),
-        example={r: 4, s: 5, eps: 1},
+        given=[r >= 0, eps > 0],
+        then=[Equal(bare_step, step), Equal(shifted["accumulator"], state["accumulator"] + eps)],
+        twin=Equal(shifted["accumulator"], state["accumulator"]),
+        example={r: 4},
     )
 
-    settings = Settings(eps=eps, rho=rho, momentum=mu)
+    settings = {"eps": eps, "rho": rho, "momentum": mu}
     step, state = _round(rmsprop, settings, r, b)
     inner_step, scaled = _round(_with("rmsprop", "lr-inside-momentum"), settings, r, rate * b)
     book.add(
@@ -64,18 +67,18 @@ def write(book: Book) -> None:
         "At a constant rate, momentum steps alike with the rate inside or outside the buffer: "
         "one buffer stays the rate times the other.",
         given=[r >= 0, eps > 0, *book.rmsprop.domain],
-        then=[Equal(inner_step, step), Equal(scaled.buffer, rate * state.buffer)],
-        twin=Equal(scaled.buffer, state.buffer),
+        then=[Equal(inner_step, step), Equal(scaled["buffer"], rate * state["buffer"])],
+        twin=Equal(scaled["buffer"], state["buffer"]),
         example={r: 4, b: 1, mu: sympy.S.Half},
     )
 
-    _, state = _round(rmsprop, Settings(eps=eps, rho=rho, centered=True), r, b)
+    _, state = _round(rmsprop, {"eps": eps, "rho": rho, "centered": True}, r, b)
     book.add(
         "centred-variance-nonnegative",
         "A centred variance r − m² that is not negative stays so, and the bounds on ε apply to it.",
         given=[r >= m**2, *book.rmsprop.domain],
-        then=[state.estimate >= 0],
+        then=[state["estimate"] >= 0],
         proof=[Consider(rho * (r - m**2), rho * (1 - rho) * (c - m) ** 2)],
-        twin=state.estimate > 0,
+        twin=state["estimate"] > 0,
         example={r: 4, m: 2},
     )

@@ -4,7 +4,7 @@ import numpy as np
 import sympy
 from sympy import Ne, sqrt
 
-from ...rules import Round, State, advance
+from ...rules import Round, advance
 from ..book import Book, Run, always, by_squares, c, j
 from ..kernel import Consider, Have, Induction, Unfold, Use
 from ..optimizer import INPUTS, Terms, eps, eta, g, rho
@@ -27,9 +27,9 @@ def write(book: Book) -> None:
     book.add(
         "rmsprop-no-memory",
         "With ρ = 0 the step is η·g/(|g| + ε).",
-        given=[t >= 1, Abs(g_t) + eps > 0],
+        given=[t >= 1],
         then=[Equal(run.step(t), eta_t * g_t / (Abs(g_t) + eps))],
-        proof=[Unfold(run.r(t)), by_squares(Equal(sqrt(run.r(t)), Abs(g_t))), Unfold(run.step(t))],
+        proof=[Unfold(run.r(t), run.step(t)), by_squares(Equal(sqrt(run.r(t)), Abs(g_t)))],
         twin=Equal(run.step(t), eta_t * g_t / (g_t + eps)),
         example={g: always(-2)},
     )
@@ -133,21 +133,21 @@ def _coordinates(book: Book, run: Run) -> None:
         return np.array([run.optimizer.term(name, index, member.inputs) for member in pair])
 
     settings, start = run.optimizer.begun(INPUTS)
-    before = State(start.t, *(vector(name, t - 1) for name in State.__struct_fields__[1:]))
-    at = Round(settings, before, eta_t, vector("x", t), np.array([g_t, At(h, t)]))
+    before = {name: vector(name, t - 1) for name in start}
+    at = Round(settings, before, 1, eta_t, vector("x", t), np.array([g_t, At(h, t)]))
     steps, state = advance(run.optimizer.rule, Vectors(), at)
     book.add(
         f"{run.name}-coordinates",
         "A round on two coordinates at once is the round of each on its own.",
         given=[*run.domain, eps > 0, t >= 1],
         then=[
-            All(Equal(state.accumulator[i], member.r(t)), Equal(steps[i], member.step(t)))
+            All(Equal(state["accumulator"][i], member.r(t)), Equal(steps[i], member.step(t)))
             for i, member in enumerate(pair)
         ],
         proof=[
             *(Use(book[f"{run.name}-nonnegative"], member.inputs) for member in pair),
             *(Unfold(member.r(t), member.step(t)) for member in pair),
         ],
-        twin=Equal(steps[1], eta_t * At(h, t) / (sqrt(sum(state.accumulator)) + eps)),
+        twin=Equal(steps[1], eta_t * At(h, t) / (sqrt(sum(state["accumulator"])) + eps)),
         example={h: always(1)},
     )
