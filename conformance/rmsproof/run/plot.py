@@ -27,6 +27,8 @@ def steps(problem: Problem, dialect: Dialect, analytic: bool) -> dict[str, list[
         # Beside a problem that lacks one of its settings, a rule gets the typical value.
         variant: Problem = {n: str(rule.settings[n].typical) for n in rule.core}
         for key, value in problem.items():
+            if value is None:
+                continue
             if key not in SETTINGS or (key in rule.settings and not convention.undefined({key: 1})):
                 variant[key] = value
         own = (n for n in rule.core if n not in ("lr", "eps"))

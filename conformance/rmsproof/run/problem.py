@@ -39,7 +39,7 @@ _ProblemFile = defstruct("Problem", _FIELDS, kw_only=True)
 
 def read_problem(path: Path) -> Problem:
     problem = asdict(read_json(path, _ProblemFile, MAX_BYTES))
-    return {name: v for name, v in problem.items() if name != "version" and v is not None}
+    return {name: v for name, v in problem.items() if name != "version"}
 
 
 def solve(problem: Problem, dialect: Dialect, digits: int | None, analytic: bool) -> list[Row]:
