@@ -19,6 +19,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 verify: $(VENV)/.dev  ## Recheck every proof and recompute every vector
 	$(BIN)/rmsproof prove --z3

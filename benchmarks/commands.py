@@ -23,7 +23,8 @@ for g, row in zip(grads, ours[1:]):
 """
 PLANTED = f"""
 import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})
-from planted import planted
+import beside_tests  # noqa: F401
+from oracles.planted import planted
 """
 THREE_FAULTS = f"""{PLANTED}
 faults = {{"eps-floor": None, "initial-accumulator": 0.37, "hidden-momentum": 0.61}}

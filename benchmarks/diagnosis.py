@@ -8,10 +8,11 @@ import sys
 import time
 from collections import Counter
 
+import beside_tests  # noqa: F401
 import numpy as np
-from planted import planted, random_faults
 
 import rmsproof
+from oracles.planted import planted, random_faults
 from rmsproof.diagnosis import Diagnosis  # noqa: F401 (loaded before the clock starts)
 from rmsproof_spec.deviations import catalogue
 from rmsproof_spec.rules import RULES

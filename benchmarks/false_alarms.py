@@ -8,10 +8,11 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 
+import beside_tests  # noqa: F401
 import hypothesis
 import numpy as np
-from faithful import EVERY_STYLE, faithful
 
+from oracles.faithful import EVERY_STYLE, faithful
 from rmsproof import strategies
 from rmsproof.model.observation import Observation
 from rmsproof_spec.deviations import Formula

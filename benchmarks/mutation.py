@@ -4,12 +4,13 @@ import re
 import sys
 from pathlib import Path
 
+import beside_tests  # noqa: F401
 import numpy as np
-from faithful import ONE_AT_A_TIME, faithful
 from mutants import SOURCES, compiled, mutants
-from planted import FAULTS, planted
 from recipes import RECIPES
 
+from oracles.faithful import ONE_AT_A_TIME, faithful
+from oracles.planted import FAULTS, planted
 from rmsproof.conform.checking import examine
 from rmsproof.model.options import Options
 from rmsproof.targets import open_target

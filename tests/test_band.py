@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from faithful import EVERY_STYLE, faithful
 from gmpy2 import mpq
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from miniatures import with_options
+from oracles.faithful import EVERY_STYLE, faithful
 from rmsproof import strategies
 from rmsproof.model.observation import Observation
 from rmsproof_spec.band.bounds import Run, band, judge

@@ -3,12 +3,11 @@ import sys
 
 import numpy as np
 import pytest
-from faithful import EVERY_STYLE, ONE_AT_A_TIME, faithful
-from mutation import suite_passes
-from planted import planted
 
 import rmsproof
 from miniatures import rmsprop_with, scaled, with_options
+from oracles.faithful import EVERY_STYLE, ONE_AT_A_TIME, faithful
+from oracles.planted import planted
 from rmsproof.model.trial import pattern
 from rmsproof_spec.formats import FORMATS
 
@@ -28,7 +27,7 @@ def test_every_faithful_style_passes_in_every_format(style):
 @pytest.mark.parametrize("roundoffs", [16, -16, 8, -8])
 def test_a_small_bias_fails(algorithm, dtype, roundoffs):
     biased = planted(algorithm, {"lr-scaled": 1 + roundoffs * FORMATS[dtype].u})
-    assert not suite_passes(biased, algorithm, dtype)
+    assert rmsproof.check(biased, algorithm, dtype, cases="exact-arithmetic").exit_status == 1
 
 
 def test_hazards_are_reported_and_fail_only_under_strict():

@@ -3,7 +3,6 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from planted import FAULTS, planted
 
 import rmsproof
 from catalogued import DEVIATIONS
@@ -18,6 +17,7 @@ from miniatures import (
     state_in,
     with_options,
 )
+from oracles.planted import FAULTS, planted
 from rmsproof.diagnosis.rereadings import REREADINGS
 
 

@@ -10,7 +10,7 @@ import jsonschema
 import pytest
 
 from command_line import rmsproof
-from rmsproof.conform.request import Request, project_request
+from rmsproof.conform.request import completed, project_request
 from rmsproof.errors import UsageError
 from rmsproof.render.document import schema
 from sample_targets import RIGHT, WRONG
@@ -96,14 +96,14 @@ def test_settings_apply_from_a_folder_below(monkeypatch):
 def test_the_caller_wins_and_another_target_gets_only_the_general_settings():
     configure('target = "a.py"\nstrict = true\nbaseline = "b.json"\nset = {k = 1e-3, n = 2}')
     project = project_request()
-    same = Request(target="./a.py", strict=False, set={"n": 3}).over(project)
-    assert same.said() == {
+    same = completed({"target": "./a.py", "strict": False, "set": {"n": 3}}, project)
+    assert same == {
         "target": "./a.py",
         "strict": False,
         "baseline": "b.json",
         "set": {"k": 0.001, "n": 3},
     }
-    assert Request(exec="./b").over(project).said() == {"exec": "./b", "strict": True}
+    assert completed({"exec": "./b"}, project) == {"exec": "./b", "strict": True}
 
 
 def test_a_misspelt_setting_is_an_error_with_a_suggestion():

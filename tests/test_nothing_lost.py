@@ -170,7 +170,7 @@ def test_no_case_is_dropped_for_the_spelling_of_its_id():
 @pytest.mark.parametrize("table", ["tool.RMSproof", "Tool.rmsproof", "tool.rms-proof"])
 def test_the_tables_name_is_forgiven_as_its_keys_are(table):
     Path("pyproject.toml").write_text(f"[tool.ruff]\nstrict = false\n[{table}]\nstrict = true\n")
-    assert project_request().said() == {"strict": True}
+    assert project_request() == {"strict": True}
 
 
 @pytest.mark.parametrize(
@@ -193,7 +193,7 @@ def test_another_tools_table_is_not_ours():
     Path("pyproject.toml").write_text(
         '[tool.rmsprop]\nrho = 0.9\n[dependency-groups]\nrmsproof = ["rmsproof"]\n'
     )
-    assert project_request().said() == {}
+    assert project_request() == {}
 
 
 # ---- Streams

@@ -4,10 +4,10 @@ from decimal import Decimal
 import jsonschema
 import numpy as np
 import pytest
-from planted import planted
 
 import rmsproof
 from command_line import rmsproof as run
+from oracles.planted import planted
 from rmsproof.cases.design import is_required
 from rmsproof.cases.families import FAMILIES
 from rmsproof.model.stored import schema

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache, cached_property
 from pathlib import Path
@@ -20,63 +20,43 @@ from .conform.baseline import compared, read_baseline
 from .conform.checking import check_target, rules_to_check
 from .conform.omissions import outside_the_dialect, why_nothing
 from .conform.opening import opened
-from .conform.request import Request, project_request
+from .conform.request import commands, completed, project_request
 from .conform.selection import trials_for
 from .errors import UsageError
 from .model.job import Target
-from .model.options import algorithms_named, dtypes_named
+from .model.options import Asked, Options, Trait, from_keywords
 from .model.report import Report
 from .render.summary import findings_by_case, some
 from .targets import open_target
 
-Family = tuple[Algorithm, FormatName, str]
+FamilyKey = tuple[Algorithm, FormatName, str]
 
 
 def conformance_tests(
     target: Any = None,
     algorithm: str | Iterable[str] | None = None,
-    dtype: Any = None,
+    dtype: object = None,
     dialect: str | Path | None = None,
-    *,
-    command: str | None = None,
-    baseline: str | Path | None = None,
-    strict: bool | None = None,
-    vectors: str | Path | None = None,
-    arguments: Mapping[str, Any] | None = None,
-    names: Mapping[str, str] | None = None,
-    arrays: str | None = None,
-    device: str | None = None,
-    timeout: float | None = None,
+    **keywords: object,
 ) -> Callable[..., None]:
     """A test for each algorithm, format and family. Assign it to a name that starts with `test`.
 
-    The keywords are those of `rmsproof.check`; `command` is `--exec`. `[tool.rmsproof]` supplies
-    what is left out. A callable or class runs in this process, and a TARGET string in its own.
+    The keywords are those of `rmsproof.check`, and `baseline`, `timeout` and `command`, which is
+    `--exec`. `[tool.rmsproof]` supplies what is left out. A callable or class runs in this process,
+    and a TARGET string in its own.
     """
-    by_name = target is None or isinstance(target, str | os.PathLike)
+    by_name = isinstance(target, str | os.PathLike | None)
+    name = target and os.fspath(target) if by_name else _target_string(target)
+    keywords |= {"target": name, "algorithm": algorithm, "dtype": dtype, "dialect": dialect}
+    asked = from_keywords(keywords, lacking=Trait.SELECTS | Trait.REPORT)
     with _plain_errors():
-        asked = Request(
-            target=_text(target) if by_name else _target_string(target),
-            exec=command,
-            algorithm=algorithms_named(algorithm),
-            dtype=dtypes_named(dtype),
-            dialect=_text(dialect),
-            strict=strict,
-            set=dict(arguments or {}),
-            map=dict(names or {}),
-            vectors=_text(vectors),
-            arrays=arrays,
-            device=device,
-            timeout=timeout,
-            baseline=_text(baseline),
-        )
         suite = _Suite(asked, project_request(), None if by_name else target)
     tests = [pytest.param(family, id="-".join(family)) for family in suite.families]
     for name, reason in suite.outside.items():
         tests.append(pytest.param(None, id=name, marks=pytest.mark.skip(reason=reason)))
 
     @pytest.mark.parametrize("family", [*tests, pytest.param(None, id="verdict")])
-    def test(family: Family | None, request: pytest.FixtureRequest) -> None:
+    def test(family: FamilyKey | None, request: pytest.FixtureRequest) -> None:
         request.config.add_cleanup(suite.resources.close)
         items: list[Any] = request.session.items
         selected = (i.callspec.params["family"] for i in items if getattr(i, "obj", None) is test)
@@ -84,10 +64,6 @@ def conformance_tests(
             suite.judge(family, filter(None, selected)) if family else suite.conclude()
 
     return test
-
-
-def _text(path: str | os.PathLike[str] | None) -> str | None:
-    return None if path is None else os.fspath(path)
 
 
 def _target_string(implementation: Any) -> str:
@@ -121,15 +97,15 @@ def _judged(report: Report) -> bool:
 class _Suite:
     """One family is too little to diagnose from, so each format is checked whole, and once."""
 
-    def __init__(self, asked: Request, project: Request, implementation: Any) -> None:
-        request = asked.over(project)
-        self.request, self.implementation = request, implementation
-        self.options, self.resources = request.options(), ExitStack()
-        self.baseline = read_baseline(Path(request.baseline)) if request.baseline else None
+    def __init__(self, asked: Asked, project: Asked, implementation: Any) -> None:
+        request = completed(asked, project)
+        self.implementation = implementation
+        self.options, self.resources = Options.of(request), ExitStack()
+        self.baseline = read_baseline(self.options.baseline) if self.options.baseline else None
         self.check = cache(self._check)
-        target, words = self._open()
-        self.commands = request.commands(words, self.options, bool(project.said())) if words else {}
-        with target:
+        nameable = implementation is None or "<" not in request["target"]
+        self.commands = commands(request, self.options, bool(project)) if nameable else {}
+        with self._open() as target:
             rules, self.unchecked = rules_to_check(target, self.options)
             offers = target.description.offers
             self.outside = outside_the_dialect(target.description, self.options)
@@ -139,19 +115,16 @@ class _Suite:
             for dtype in self.options.dtypes or offers[rule.name].dtypes
             for trial in trials_for(rule, dtype, offers[rule.name].features, self.options)[0]
         )
-        self.families: list[Family] = list(dict.fromkeys(listed))
+        self.families: list[FamilyKey] = list(dict.fromkeys(listed))
 
-    def _open(self) -> tuple[Target, tuple[str, ...]]:
-        request = self.request
+    def _open(self) -> Target:
         if self.implementation is None:
-            results = Path(request.results) if request.results else None
-            return opened(request.target, request.exec, results, self.options)
-        nameable = "<" not in str(request.target)
-        return open_target(self.implementation, self.options), (str(request.target),) * nameable
+            return opened(self.options)
+        return open_target(self.implementation, self.options)
 
     @cached_property
     def target(self) -> Target:
-        return self.resources.enter_context(self._open()[0])
+        return self.resources.enter_context(self._open())
 
     def _check(self, algorithm: Algorithm | None = None, dtype: FormatName | None = None) -> Report:
         options = self.options
@@ -160,14 +133,14 @@ class _Suite:
         report = replace(check_target(self.target, options), **self.commands)
         return compared(report, self.baseline) if self.baseline else report
 
-    def _part(self, family: Family) -> Report:
+    def _part(self, family: FamilyKey) -> Report:
         """One family's results, with the diagnosis of the check that they come from."""
         # A baseline names the findings of a whole run, and so is compared with nothing less.
         whole = self.check() if self.baseline else self.check(*family[:2])
         results = tuple(r for r in whole.results if (r.algorithm, r.dtype, r.family) == family)
         return replace(whole, results=results, drift=(), advice=(), skipped=())
 
-    def judge(self, family: Family, selected: Iterable[Family]) -> None:
+    def judge(self, family: FamilyKey, selected: Iterable[FamilyKey]) -> None:
         report = self._part(family)
         results = report.results
         if report.failures:

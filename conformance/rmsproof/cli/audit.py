@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from ..conform.request import Request
+from ..model.options import Asked
 from . import shared
 from .outputs import deliver, guard
 
@@ -19,7 +19,9 @@ def _number(name: str, meaning: str) -> Any:
 
 
 @app.command("audit")
+@shared.taking("dialect", "strict")
 def audit(
+    request: Asked,
     trace: Annotated[
         Path,
         Argument(
@@ -45,8 +47,6 @@ def audit(
         str | None,
         Option("--dtype", metavar="NAME", help="The run's format, if x is stored in a wider one."),
     ] = None,
-    dialect: shared.DialectName = None,
-    strict: shared.Strict = None,
     json: shared.Json = None,
 ) -> None:
     """Judge every step of a recorded run, of any size."""
@@ -65,7 +65,7 @@ def audit(
     given |= {name: v for name, v in (("lr", lr), ("rho", rho), ("eps", eps)) if v is not None}
     members = (path for path in trace.rglob("*") if path.suffix.lower() == ".npy")
     inputs = (("the trace", path) for path in chain([trace], members))
-    guard({"json": json}, Request(dialect=dialect), inputs)
+    guard({"json": json}, request, inputs)
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("auditing", total=None)
@@ -73,9 +73,8 @@ def audit(
             trace,
             algorithm=algorithm,
             dtype=dtype,
-            dialect=dialect or "reference",
-            strict=bool(strict),
             progress=lambda done, total: bar.update(task, advance=done, total=total),
+            **request,
             **given,
         )
     deliver(str(report), {json: files.json_bytes(report.as_json())} if json else {})

@@ -8,10 +8,11 @@ import typer
 from msgspec.structs import replace
 from typer import Option
 
-from ..conform.opening import opened, requested
-from ..conform.request import Request, project_request
+from ..conform.opening import opened
+from ..conform.request import commands, completed, project_request
 from ..errors import UsageError
 from ..io import terminal
+from ..model.options import Asked, Options, Trait, having
 from . import shared
 from .outputs import deliver, guard
 
@@ -21,38 +22,9 @@ RENDERERS = {"json": "document", "junit": "junit", "markdown": "markdown", "html
 
 
 @app.command("check")
+@shared.taking(*shared.lacking(Trait.NONE))
 def check(
-    target: shared.Target = None,
-    command: shared.Exec = None,
-    results: Annotated[
-        str | None, Option(metavar="FILE", help="Answers computed elsewhere.")
-    ] = None,
-    algorithm: shared.Algorithms = None,
-    dtype: shared.Dtypes = None,
-    dialect: shared.DialectName = None,
-    arguments: shared.Arguments = None,
-    names: shared.Names = None,
-    strict: shared.Strict = None,
-    cases: Annotated[
-        list[str] | None,
-        Option("--case", metavar="ID", help="Only this case, family or pattern; repeatable."),
-    ] = None,
-    vectors: Annotated[
-        str | None, Option(metavar="FOLDER", help="Your own set of vectors.")
-    ] = None,
-    replay: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="Run saved cases, and no others.")
-    ] = None,
-    arrays: shared.Arrays = None,
-    device: shared.Device = None,
-    timeout: shared.Timeout = None,
-    json: shared.Json = None,
-    junit: Annotated[str | None, Option(metavar="FILE", help="Write JUnit XML there.")] = None,
-    markdown: Annotated[str | None, Option(metavar="FILE", help="Write Markdown there.")] = None,
-    html: Annotated[str | None, Option(metavar="FILE", help="Write one HTML page there.")] = None,
-    baseline: Annotated[
-        str | None, Option(metavar="FILE", help="Accept its known failures, and no change.")
-    ] = None,
+    request: Asked,
     update: Annotated[
         bool, Option("--update-baseline", help="Make the baseline match this run.")
     ] = False,
@@ -61,56 +33,36 @@ def check(
     ] = False,
 ) -> None:
     """Run an implementation against the vectors, and say what differs."""
-    project = Request() if no_project else project_request()
-    inputs = [("--replay", path) for path in replay or ()]
-    if project.baseline and not update:
-        inputs.append(("baseline", Path(project.baseline)))
-    if cases or replay:  # the project's baseline is of the whole suite
-        project = replace(project, baseline=None)
-    request = requested(
-        algorithm,
-        dtype,
-        arguments,
-        names,
-        target=target,
-        exec=command,
-        results=results,
-        dialect=dialect,
-        strict=strict,
-        vectors=vectors,
-        arrays=arrays,
-        device=device,
-        timeout=timeout,
-        baseline=baseline,
-        json=str(json) if json else None,
-        junit=junit,
-        markdown=markdown,
-        html=html,
-    ).over(project)
-    if update and not request.baseline:
+    project = {} if no_project else project_request()
+    spared = (
+        [("baseline", Path(project["baseline"]))] if "baseline" in project and not update else []
+    )
+    if request.keys() & having(Trait.SELECTS):  # the project's baseline is of the whole suite
+        project.pop("baseline", None)
+    request = completed(request, project)
+    options = Options.of(request)
+    path = options.baseline
+    if update and not path:
         raise UsageError("--update-baseline needs --baseline FILE, or baseline in [tool.rmsproof]")
-    options = request.options(cases=tuple(cases or ()), replay=tuple(replay or ()))
-    outputs, answers = request.outputs(), Path(request.results) if request.results else None
-    path = Path(request.baseline or "")
+    outputs = {key: Path(request[key]) for key in RENDERERS if key in request}
     if update:
-        guard({"baseline": path, **outputs}, replace(request, baseline=None), inputs)
+        guard({"baseline": path, **outputs}, request | {"baseline": None}, spared)
     else:
-        guard(outputs, request, inputs)
-    subject, words = opened(request.target, request.exec, answers, options)
-    with subject:  # its process starts while the suite is imported
+        guard(outputs, request, spared)
+    with opened(options) as subject:  # its process starts while the suite is imported
         from ..conform.baseline import compared, read_baseline, update_baseline
         from ..conform.checking import check_target
         from ..render.text import verdict
 
-        known = read_baseline(path) if request.baseline and (path.exists() or not update) else None
+        known = read_baseline(path) if path and (path.exists() or not update) else None
         report = check_target(subject, options)
 
-    if update:
+    if update and path:
         known = update_baseline(path, report, known)
         report = replace(report, notes=(*report.notes, f"wrote the baseline {path}"))
-    if project.said():
+    if project:
         report = replace(report, notes=(*report.notes, "[tool.rmsproof] supplied settings"))
-    report = replace(report, **request.commands(words, options, no_project or bool(project.said())))
+    report = replace(report, **commands(request, options, no_project or bool(project)))
     report = compared(report, known) if known else report
     files = {
         file: import_module(f"rmsproof.render.{RENDERERS[kind]}").render(report)

@@ -7,10 +7,11 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from ..conform.opening import opened, requested
+from ..conform.opening import opened
+from ..conform.request import rerun_command
 from ..io import terminal
 from ..io.files import json_bytes
-from ..model.options import target_flags
+from ..model.options import Asked, Options, Trait
 from ..model.report import Report
 from . import shared
 from .outputs import deliver, guard
@@ -19,14 +20,9 @@ app = typer.Typer()
 
 
 @app.command("fuzz")
+@shared.taking(*shared.lacking(Trait.SUITE))
 def fuzz(
-    target: shared.Target = None,
-    command: shared.Exec = None,
-    algorithm: shared.Algorithms = None,
-    dtype: shared.Dtypes = None,
-    dialect: shared.DialectName = None,
-    arguments: shared.Arguments = None,
-    names: shared.Names = None,
+    request: Asked,
     seed: Annotated[int, Option(help="The same seed tries the same examples.")] = 0,
     examples: Annotated[int, Option(min=1, help="Stop after this many.")] = 2000,
     seconds: Annotated[float, Option(min=0, help="Stop after this long.")] = 30,
@@ -34,20 +30,12 @@ def fuzz(
         Path | None,
         Option(metavar="FILE", help="Where a failing case goes; fuzz-ID.json if omitted."),
     ] = None,
-    strict: shared.Strict = None,
-    arrays: shared.Arrays = None,
-    device: shared.Device = None,
-    timeout: shared.Timeout = None,
     json: shared.Json = None,
 ) -> None:
     """Search beyond the vectors with Hypothesis, and shrink what fails."""
-    running = {"arrays": arrays, "device": device, "timeout": timeout, "strict": strict}
-    request = requested(
-        algorithm, dtype, arguments, names, target=target, exec=command, dialect=dialect, **running
-    )
-    options = request.options()
+    options = Options.of(request)
     guard({"save": save, "json": json}, request)
-    subject, words = opened(target, command, None, options)
+    subject = opened(options)
     with subject, tempfile.TemporaryDirectory() as scratch:
         from hypothesis.configuration import set_hypothesis_home_dir
 
@@ -68,8 +56,7 @@ def fuzz(
     if failure := campaign.failure:
         save = save or Path(f"fuzz-{failure.inputs.id.rpartition('/')[2]}.json")
         files[save] = json_bytes(CaseFile(1, [failure.inputs]))
-        flags = target_flags(options, dialect or "reference")
-        rerun = ("rmsproof", "check", *words, *flags, "--replay", str(save))
+        rerun = (*rerun_command(request, options), "--replay", str(save))
         report = Report(target="", dialect="", strict=False, results=(), command=rerun)
         lines += ("", *text.failure(report, failure.result, terminal.columns()))
     if json:

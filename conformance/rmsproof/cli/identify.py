@@ -8,9 +8,10 @@ import typer
 
 from rmsproof_spec.dialects import Dialect
 
-from ..conform.opening import opened, requested
+from ..conform.opening import opened
 from ..io import terminal
 from ..io.files import json_bytes
+from ..model.options import Asked, Options, Trait
 from . import shared
 from .outputs import deliver, guard
 
@@ -21,31 +22,18 @@ app = typer.Typer()
 
 
 @app.command("identify")
+@shared.taking(*shared.lacking(Trait.SUITE))
 def identify(
-    target: shared.Target = None,
-    command: shared.Exec = None,
-    algorithm: shared.Algorithms = None,
-    dtype: shared.Dtypes = None,
-    dialect: shared.DialectName = None,
-    arguments: shared.Arguments = None,
-    names: shared.Names = None,
+    request: Asked,
     save: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write it as a dialect, in JSON or TOML.")
     ] = None,
-    strict: shared.Strict = None,
-    arrays: shared.Arrays = None,
-    device: shared.Device = None,
-    timeout: shared.Timeout = None,
     json: shared.Json = None,
 ) -> None:
     """Say which formula an implementation computes, conforming or not."""
-    running = {"arrays": arrays, "device": device, "timeout": timeout, "strict": strict}
-    request = requested(
-        algorithm, dtype, arguments, names, target=target, exec=command, dialect=dialect, **running
-    )
-    options = request.options()
+    options = Options.of(request)
     guard({"save": save, "json": json}, request)
-    subject, _ = opened(target, command, None, options)
+    subject = opened(options)
     with subject:
         from ..conform import identifying
         from ..model.dialect_files import dialect_bytes

@@ -11,19 +11,20 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from ..conform.request import Request, project_file
+from ..conform.request import project_file
 from ..io.files import STANDARD_OUTPUT, write_output
 from ..io.guard import Roles, refuse_losses
+from ..model.options import Asked
 
 
 def guard(
-    outputs: Mapping[str, Path | None], request: Request | None = None, inputs: Roles = ()
+    outputs: Mapping[str, Path | None], request: Asked | None = None, inputs: Roles = ()
 ) -> None:
     """Outputs are named by their options. They must spare `inputs`, and all that `request` names."""
     if given := [(f"--{option}", path) for option, path in outputs.items() if path]:
         from ..vectors.store import GOLDEN
 
-        spared = [*inputs, *_named_by(request or Request())]
+        spared = [*inputs, *_named_by(request or {})]
         spared += (("the golden vectors", path) for path in GOLDEN.glob("*"))
         if project := project_file():
             spared.append(("pyproject.toml", project))
@@ -39,18 +40,19 @@ def deliver(text: str, files: Mapping[Path, bytes]) -> None:
             print(text, flush=True)
 
 
-def _named_by(request: Request) -> Iterator[tuple[str, Path]]:
+def _named_by(request: Asked) -> Iterator[tuple[str, Path]]:
     for role in ("results", "dialect", "baseline"):
-        if name := getattr(request, role):
+        if name := request.get(role):
             yield role, Path(name)
-    if request.vectors:
+    yield from (("--replay", Path(name)) for name in request.get("replay", ()))
+    if "vectors" in request:
         from ..vectors.sets import members
 
-        yield from (("the vectors", path) for path in members(Path(request.vectors)))
+        yield from (("the vectors", path) for path in members(Path(request["vectors"])))
     for role, names in (
-        ("target", _sources(request.target or "")),
-        ("--exec", _words(request.exec or "")),
-        ("--set", [value for value in (request.set or {}).values() if isinstance(value, str)]),
+        ("target", _sources(request.get("target", ""))),
+        ("--exec", _words(request.get("exec", ""))),
+        ("--set", [value for value in request.get("set", {}).values() if isinstance(value, str)]),
     ):
         yield from ((role, Path(name)) for name in names if os.path.isfile(name))
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ..conform.request import Request
+from ..model.options import Asked, Options
 from . import shared
 from .outputs import deliver, guard
 
@@ -15,14 +15,15 @@ app = typer.Typer()
 
 
 @app.command("run")
+@shared.taking("dialect")
 def run(
+    request: Asked,
     file: Annotated[Path, typer.Argument(metavar="PROBLEM.json", show_default=False)],
     digits: Annotated[
         int | None,
         typer.Option(metavar="N", help="Correctly rounded significant digits; exact if omitted."),
     ] = None,
     analytic: Annotated[bool, typer.Option("--analytic", help="Allow eps = 0.")] = False,
-    dialect: shared.DialectName = None,
     json: shared.Json = None,
     plot: Annotated[
         Path | None,
@@ -31,12 +32,11 @@ def run(
 ) -> None:
     """Compute the reference trajectory of a problem."""
     from ..io.files import json_bytes
-    from ..model.options import load_dialect
     from ..run.plot import figure, steps
     from ..run.problem import QUANTITIES, read_problem, solve
 
-    guard({"plot": plot, "json": json}, Request(dialect=dialect), [("the problem", file)])
-    problem, convention = read_problem(file), load_dialect(dialect or "reference")
+    guard({"plot": plot, "json": json}, request, [("the problem", file)])
+    problem, convention = read_problem(file), Options.of(request).dialect
     sys.set_int_max_str_digits(0)  # the input's numbers are bounded, but an exact result's are not
     rows = solve(problem, convention, digits, analytic)
     texts = {str(name): [list(map(str, row[name])) for row in rows] for name in QUANTITIES}

@@ -1,50 +1,54 @@
-"""The options that several commands take."""
+"""The options that several commands take, as Typer wants them."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, get_origin
 
-from typer import Argument, Option
+import typer
 
-Target = Annotated[
-    str | None,
-    Argument(
-        metavar="TARGET",
-        help="A built-in adapter, file.py, package.module, or either with :NAME.",
-        show_default=False,
-    ),
-]
-Exec = Annotated[
-    str | None, Option("--exec", metavar="COMMAND", help="A process that speaks JSON lines.")
-]
-Algorithms = Annotated[
-    list[str] | None, Option("--algorithm", metavar="NAME", help="rmsprop or adagrad; repeatable.")
-]
-Dtypes = Annotated[
-    list[str] | None,
-    Option("--dtype", metavar="NAME", help="float64, float32, float16 or bfloat16; repeatable."),
-]
-DialectName = Annotated[
-    str | None,
-    Option(
-        "--dialect", metavar="NAME|FILE", help="The convention to hold to; reference if omitted."
-    ),
-]
-Arguments = Annotated[
-    list[str] | None,
-    Option("--set", metavar="NAME=VALUE", help="Passed to the target; repeatable."),
-]
-Names = Annotated[
-    list[str] | None,
-    Option("--map", metavar="SETTING=NAME", help="The target's name for a setting; repeatable."),
-]
-Arrays = Annotated[
-    str | None, Option("--arrays", metavar="KIND", help="Give a kernel numpy, torch or jax arrays.")
-]
-Device = Annotated[str | None, Option("--device", metavar="NAME", help="Such as cuda or cuda:1.")]
-Timeout = Annotated[
-    float | None, Option("--timeout", metavar="SECONDS", help="For one case; 30 if omitted.")
-]
-Strict = Annotated[bool | None, Option("--strict/--no-strict", help="Let hazards fail the run.")]
-Json = Annotated[
-    Path | None, Option("--json", metavar="FILE", help="Write JSON there; - is standard output.")
-]
+from ..model.options import OPTIONS, Option, Trait, assignments, given
+
+_BY_KEY = {option.key: option for option in OPTIONS.values()}
+
+Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help=_BY_KEY["json"].help)]
+
+
+def lacking(traits: Trait) -> list[str]:
+    return [key for key, option in _BY_KEY.items() if not option.traits & traits]
+
+
+def taking(*keys: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command these options of a check. It gets those that were used as its `request`."""
+    names = {key.replace("-", "_") + "_": key for key in keys}
+
+    def decorated(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def with_request(**values: Any) -> None:
+            request = given({key: values.pop(name) for name, key in names.items()})
+            tables = (key for key in request if get_origin(_BY_KEY[key].kind) is dict)
+            command(request=request | {key: assignments(request[key]) for key in tables}, **values)
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != "request"]
+        shared = [_parameter(name, _BY_KEY[key]) for name, key in names.items()]
+        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*shared, *own)]
+        with_request.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_request.__annotations__ = {p.name: p.annotation for p in parameters}
+        return with_request
+
+    return decorated
+
+
+def _parameter(name: str, option: Option) -> inspect.Parameter:
+    kind: Any = list[str] if get_origin(option.kind) else option.kind
+    says = f"{option.help.removesuffix('.')}; repeatable." if kind == list[str] else option.help
+    flag = f"--{option.key}/--no-{option.key}" if kind is bool else f"--{option.key}"
+    if option.key == "target":
+        info = typer.Argument(metavar=option.metavar, help=says, show_default=False)
+    else:
+        info = typer.Option(flag, metavar=option.metavar or None, help=says)
+    annotation = Annotated[kind | None, info]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )

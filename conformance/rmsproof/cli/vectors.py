@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from ..conform.request import Request
 from ..errors import UsageError
 from ..io.files import json_bytes
 from ..io.guard import refuse_losses
 from ..io.terminal import printable
-from ..model.options import algorithms_named, dtypes_named
+from ..model.options import Asked, Options
 from . import shared
 from .export import export
 from .outputs import deliver, guard
@@ -37,13 +36,12 @@ def _progress(files: Iterable[T], total: int) -> Iterable[T]:
     return track(files, "Computing", total, console=Console(stderr=True))
 
 
-def _stored(
-    folder: Path | None, algorithm: list[str] | None, dtype: list[str] | None, json: Path | None
-) -> list["VectorFile"]:
+def _stored(folder: Path | None, request: Asked, json: Path | None) -> list["VectorFile"]:
     from ..vectors import sets
 
-    guard({"json": json}, Request(vectors=str(folder) if folder else None))
-    return sets.chosen(sets.stored(folder), algorithms_named(algorithm), dtypes_named(dtype))
+    guard({"json": json}, {"vectors": folder} if folder else {})
+    options = Options.of(request)
+    return sets.chosen(sets.stored(folder), options.algorithms, options.dtypes)
 
 
 def _show(lines: Iterable[str], json: Path | None = None, **document: object) -> None:
@@ -52,7 +50,9 @@ def _show(lines: Iterable[str], json: Path | None = None, **document: object) ->
 
 
 @group.command()
+@shared.taking("algorithm", "dtype")
 def build(
+    request: Asked,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FOLDER", help="Write there, not over the golden vectors."),
@@ -61,8 +61,6 @@ def build(
     cases: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Your own cases, in place of the families.")
     ] = None,
-    algorithm: shared.Algorithms = None,
-    dtype: shared.Dtypes = None,
 ) -> None:
     """Compute vectors with the exact reference. The same call gives the same bytes."""
     from ..vectors import sets, store
@@ -73,8 +71,9 @@ def build(
     if own and sets.is_golden(folder):
         raise UsageError("a set of your own needs a folder of its own: add --out FOLDER")
     given = store.load_cases(cases) if cases else []
-    every = sets.recipes_for(given) if cases else [sets.Recipe(*p, seed) for p in sets.EVERY_FILE]
-    recipes = sets.chosen(every, algorithms_named(algorithm), dtypes_named(dtype))
+    every = sets.recipes_for(given) if cases else [sets.FilePlan(*p, seed) for p in sets.EVERY_FILE]
+    options = Options.of(request)
+    recipes = sets.chosen(every, options.algorithms, options.dtypes)
     paths = sets.destinations(folder, recipes)
     inputs = [("--cases", cases)] if cases else []
     if own:
@@ -98,16 +97,16 @@ def build(
 
 
 @group.command()
+@shared.taking("algorithm", "dtype")
 def verify(
+    request: Asked,
     folder: Folder = None,
-    algorithm: shared.Algorithms = None,
-    dtype: shared.Dtypes = None,
     json: shared.Json = None,
 ) -> None:
     """Recompute every vector, and name any that differs."""
     from ..vectors import sets
 
-    files = _stored(folder, algorithm, dtype, json)
+    files = _stored(folder, request, json)
     differences = list(sets.differences(files, folder is None, _progress))
     count = sum(len(file.vectors) for file in files)
     lines = differences or [f"All {count} vectors match a fresh computation."]
@@ -116,10 +115,10 @@ def verify(
 
 
 @group.command("list")
+@shared.taking("algorithm", "dtype")
 def list_(
+    request: Asked,
     folder: Folder = None,
-    algorithm: shared.Algorithms = None,
-    dtype: shared.Dtypes = None,
     kills: Annotated[
         str | None, typer.Option(metavar="FAULT", help="Only those that this fault fails.")
     ] = None,
@@ -132,7 +131,7 @@ def list_(
     faults = {name: name for rule in RULES.values() for name in catalogue(rule)}
     if kills and kills not in faults:
         raise UsageError(f"--kills: expected one of {', '.join(faults)}, got {kills!r}")
-    files = _stored(folder, algorithm, dtype, json)
+    files = _stored(folder, request, json)
     vectors = [v for file in files for v in file.vectors if kills is None or kills in v.kills]
     lines = (f"{v.id:<52} {v.tier:<8} T={v.rounds:<5} d={len(v.x):<3} {v.hunts}" for v in vectors)
     fields = ("id", "tier", "rounds", "hunts", "kills")

@@ -2,10 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,14 +17,7 @@ from rmsproof_spec.rules import RULES, Rule
 from ..errors import UsageError
 from ..model.case import Case
 from ..model.job import Target
-from ..model.options import (
-    Options,
-    algorithms_named,
-    dtypes_named,
-    listed,
-    load_dialect,
-    target_flags,
-)
+from ..model.options import Options, Trait, from_keywords
 from ..model.outcome import Outcome
 from ..model.report import Comparison, Finding, Report, Result
 from ..render.text import CheckReport
@@ -33,50 +25,33 @@ from ..targets import open_target
 from ..vectors.store import load_cases
 from . import defaults
 from .omissions import skipped, unmet_requests, why_nothing
+from .request import rerun_command
 from .running import Runner
 from .selection import trials_for
 
 
 def check(
-    target: Any,
+    target: object,
     algorithm: str | Iterable[str] | None = None,
-    dtype: Any = None,
+    dtype: object = None,
     dialect: str | Path | Dialect = "reference",
-    *,
-    strict: bool = False,
-    cases: str | Iterable[str] | None = None,
-    vectors: str | Path | None = None,
-    replay: str | Path | Iterable[str | Path] | None = None,
-    arguments: Mapping[str, Any] | None = None,
-    names: Mapping[str, str] | None = None,
-    arrays: str | None = None,
-    device: str | None = None,
+    **keywords: object,
 ) -> Report:
     """Hold a callable, a class or a TARGET string to the specification, in this process.
 
-    `arguments` and `names` are the command line's `--set` and `--map`, and `cases` is its `--case`.
+    The keywords are the command line's options, such as `strict`, `replay` and `device`.
+    `arguments` and `names` are its `--set` and `--map`, and `cases` is its `--case`.
     """
-    options = Options(
-        algorithms=algorithms_named(algorithm),
-        dtypes=dtypes_named(dtype),
-        dialect=load_dialect(dialect),
-        strict=strict,
-        cases=listed(cases),
-        vectors=Path(vectors) if vectors else None,
-        replay=tuple(map(Path, listed(replay))),
-        arguments=dict(arguments or {}),
-        names=dict(names or {}),
-        arrays=arrays,
-        device=device,
-    )
+    keywords |= {"algorithm": algorithm, "dtype": dtype, "dialect": dialect}
+    request = from_keywords(keywords, lacking=Trait.GATE)
     target = os.fspath(target) if isinstance(target, os.PathLike) else target
+    nameable = isinstance(target, str) and not isinstance(dialect, Dialect)
+    if nameable:
+        request["target"] = target
+    options = Options.of(request)
     with open_target(target, options) as opened:
         report = check_target(opened, options)
-    if not isinstance(target, str) or isinstance(dialect, Dialect):
-        return report
-    return replace(
-        report, command=("rmsproof", "check", target, *target_flags(options, str(dialect)))
-    )
+    return replace(report, command=rerun_command(request, options)) if nameable else report
 
 
 class Examination(Struct):

@@ -18,7 +18,9 @@ Id = Annotated[str, Meta(description="Stable: algorithm/format/family/name.")]
 Bounds = Annotated[
     list[float | None], Meta(description="Rounded outward, one per coordinate; null is no bound.")
 ]
-Digits = Annotated[list[str], Meta(description="Exact values, correctly rounded to 30 digits.")]
+ExactValues = Annotated[
+    list[str], Meta(description="Exact values, correctly rounded to 30 digits.")
+]
 
 
 class Inputs(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -104,8 +106,8 @@ class Expected(Struct, frozen=True, forbid_unknown_fields=True):
     """The outcome of one round."""
 
     round: Annotated[int, Meta(ge=1, description="t, counted from 1.")]
-    x: Digits
-    accumulator: Digits
+    x: ExactValues
+    accumulator: ExactValues
     step: Annotated[list[float], Meta(description="The exact x_t − x_{t+1}, to float64.")]
     step_lo: Bounds
     step_hi: Bounds

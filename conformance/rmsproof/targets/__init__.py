@@ -1,9 +1,7 @@
 """Targets that run in this process: built-in adapters, and users' functions and classes."""
 
 import pkgutil
-from collections.abc import Callable
 from types import ModuleType
-from typing import Any
 
 from rmsproof_spec.rules import RULES
 
@@ -21,7 +19,7 @@ from .objects import adapter, route_of
 BUILT_IN = tuple(module.name for module in pkgutil.iter_modules(libraries.__path__))
 
 
-def open_target(target: str | Callable[..., Any] | type | ModuleType, options: Options) -> Target:
+def open_target(target: object, options: Options) -> Target:
     """Bind a TARGET string, a module, a class or a function. No step is taken yet."""
     if options.arrays not in (None, *KINDS):
         raise UsageError(f"--arrays: expected one of {', '.join(KINDS)}, got {options.arrays!r}")

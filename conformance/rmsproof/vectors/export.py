@@ -95,7 +95,7 @@ def _selected(options: Options) -> list[VectorFile]:
 
 def _in_dialect(files: list[VectorFile], dialect: Dialect) -> list[VectorFile]:
     """The same cases, with the values and bands of this dialect's rule."""
-    from .sets import Recipe, compute
+    from .sets import FilePlan, compute
 
     if all(dialect == DIALECTS.get(file.dialect) for file in files):
         return files
@@ -105,7 +105,7 @@ def _in_dialect(files: list[VectorFile], dialect: Dialect) -> list[VectorFile]:
                 f"the dialect {dialect.name!r} has a step that depends on x, so its bands cannot"
                 " be computed in advance: export with --inputs-only, and use check --results"
             )
-    recipes = [Recipe(f.algorithm, f.dtype, None, list(f.vectors), dialect) for f in files]
+    recipes = [FilePlan(f.algorithm, f.dtype, None, list(f.vectors), dialect) for f in files]
     return compute(recipes, lambda computed, total: computed)
 
 

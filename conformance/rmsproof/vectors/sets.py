@@ -31,7 +31,7 @@ Progress = Callable[[Iterable[VectorFile], int], Iterable[VectorFile]]
 EVERY_FILE = tuple(product(RULES, (fmt.name for fmt in FORMATS.values())))
 
 
-class Recipe(Struct, frozen=True):
+class FilePlan(Struct, frozen=True):
     """How one file is made: from the designed families at a seed, or from given cases."""
 
     algorithm: Algorithm
@@ -41,7 +41,7 @@ class Recipe(Struct, frozen=True):
     dialect: Dialect = REFERENCE
 
 
-File = TypeVar("File", Recipe, VectorFile)
+File = TypeVar("File", FilePlan, VectorFile)
 
 
 def chosen(
@@ -60,7 +60,7 @@ def chosen(
     return kept
 
 
-def recipes_for(cases: list[Inputs]) -> list[Recipe]:
+def recipes_for(cases: list[Inputs]) -> list[FilePlan]:
     """For a user's own cases. One that the model does not require becomes a hazard."""
     groups: dict[tuple[Algorithm, FormatName], list[Inputs]] = {pair: [] for pair in EVERY_FILE}
     for inputs in cases:
@@ -69,10 +69,10 @@ def recipes_for(cases: list[Inputs]) -> list[Recipe]:
             raise UsageError(f"case {case.id!r}: the id of a vector must begin with {prefix}")
         tiered = inputs if is_required(case) else replace(inputs, tier="hazard")
         groups[case.algorithm, case.dtype].append(tiered)
-    return [Recipe(*pair, None, group) for pair, group in groups.items() if group]
+    return [FilePlan(*pair, None, group) for pair, group in groups.items() if group]
 
 
-def _make(recipe: Recipe) -> VectorFile:
+def _make(recipe: FilePlan) -> VectorFile:
     algorithm, dtype, seed = recipe.algorithm, recipe.dtype, recipe.seed
     cases = recipe.cases if seed is None else designed(RULES[algorithm], FORMATS[dtype], seed)
     return vector_file(algorithm, dtype, cases, seed, recipe.dialect)
@@ -91,7 +91,7 @@ def _start_worker(lifeline: Connection) -> None:
     threading.Thread(target=end_with_parent, daemon=True).start()
 
 
-def compute(recipes: list[Recipe], progress: Progress) -> list[VectorFile]:
+def compute(recipes: list[FilePlan], progress: Progress) -> list[VectorFile]:
     context, workers = get_context("spawn"), min(len(recipes), os.cpu_count() or 1)
     lifeline, held = context.Pipe(duplex=False)
     try:
@@ -118,7 +118,7 @@ def is_golden(folder: Path) -> bool:
     return real.exists() and real.samefile(store.GOLDEN)
 
 
-def destinations(folder: Path, recipes: list[Recipe]) -> list[Path]:
+def destinations(folder: Path, recipes: list[FilePlan]) -> list[Path]:
     """What `build` writes. Another's schema is passed over, but a set cannot do without a file."""
     paths = [store.path_of(folder, recipe.algorithm, recipe.dtype) for recipe in recipes]
     if folder.exists() and not folder.is_dir():
@@ -142,7 +142,7 @@ def _is_foreign(path: Path, *marks: str) -> bool:
     return not all(mark in document or mark == document.get("$ref") for mark in marks)
 
 
-def build(folder: Path, recipes: list[Recipe], progress: Progress) -> list[VectorFile]:
+def build(folder: Path, recipes: list[FilePlan], progress: Progress) -> list[VectorFile]:
     """Nothing is written until everything is computed."""
     paths, files = destinations(folder, recipes), compute(recipes, progress)
     for path, content in zip(paths, [*map(encode, files), schema()], strict=False):
@@ -164,7 +164,7 @@ def differences(files: list[VectorFile], golden: bool, progress: Progress) -> It
         if file.dialect not in DIALECTS:
             raise UsageError(f"cannot recompute vectors of the dialect {file.dialect!r}")
         seed, dialect = GOLDEN_SEED if golden else file.seed, DIALECTS[file.dialect]
-        recipes.append(Recipe(file.algorithm, file.dtype, seed, list(file.vectors), dialect))
+        recipes.append(FilePlan(file.algorithm, file.dtype, seed, list(file.vectors), dialect))
     for old, new in zip(files, compute(recipes, progress), strict=True):
         changed = list(_changed(old.vectors, new.vectors))
         yield from changed

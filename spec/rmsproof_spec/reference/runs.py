@@ -78,7 +78,7 @@ class ExactRun:
         return tuple(self.coordinate(i).values[quantity] for i in range(len(self.origins)))
 
 
-History: TypeAlias = list[tuple[Fraction, Sequence[Rational]]]  # each round's η and gradient
+PastRounds: TypeAlias = list[tuple[Fraction, Sequence[Rational]]]  # each round's η and gradient
 
 
 class RoundedRun:
@@ -87,7 +87,7 @@ class RoundedRun:
 
     def __init__(self, exact: ExactRun, digits: int, one_pass: bool) -> None:
         self.exact, self.one_pass, self.t = exact, one_pass, 0
-        self.history: History = []  # of the latest rounds
+        self.history: PastRounds = []  # of the latest rounds
         self.count = digits
         self._work_in(digits * 10 // 3 + GUARD_BITS)
         self.large: set[int] = set()  # coordinates whose exact run is no longer cheap

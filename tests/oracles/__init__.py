@@ -1,0 +1,1 @@
+"""Implementations that share no code with the specification: right ones, and ones with known faults."""
