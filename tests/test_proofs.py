@@ -2,12 +2,16 @@
 
 import json
 import os
+import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
+import sympy
 from msgspec.structs import replace
 
 import rmsproof_spec
@@ -19,6 +23,8 @@ from rmsproof_spec.deviations import Formula
 from rmsproof_spec.dialects import Declared
 from rmsproof_spec.proofs import smt, theorems
 from rmsproof_spec.proofs.checking import proved
+from rmsproof_spec.proofs.printing import text
+from rmsproof_spec.proofs.terms import Equal, parts
 from rmsproof_spec.rules import RULES
 
 
@@ -30,6 +36,34 @@ def test_every_theorem_has_two_checkers(tmp_path):
     count = len(report["theorems"])
     assert f"{count} of {count} theorems proved" in outcome.out
     assert f"{count} with two checkers, 0 with one" in outcome.out
+
+
+def test_no_theorem_reads_as_trivial():
+    for theorem in theorems().values():
+        for claim in parts(*theorem.statement):
+            assert claim is not sympy.true, theorem.id
+            if isinstance(claim, Equal | sympy.Rel):
+                assert text(claim.args[0]) != text(claim.args[1]), theorem.id
+
+
+@pytest.mark.parametrize(
+    ("stop", "status", "says"),
+    [
+        (lambda run: psutil.Process(run.pid).children()[-1].kill(), 2, "error: .* died, .*\n"),
+        (lambda run: os.killpg(run.pid, signal.SIGINT), 130, r"\s*"),
+        (lambda run: run.kill(), -signal.SIGKILL, ""),
+    ],
+    ids=["worker-killed", "ctrl-c", "command-killed"],
+)
+def test_a_stopped_run_ends_cleanly_with_all_its_workers(stop, status, says):
+    command = [sys.executable, "-m", "rmsproof", "prove"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    run = subprocess.Popen(command, text=True, start_new_session=True, **pipes)
+    run.stdout.readline()
+    stop(run)
+    out, err = run.communicate()  # returns only when no worker holds the pipes
+    assert (run.returncode, "theorems proved" in out) == (status, False)
+    assert re.fullmatch(says, err)
 
 
 def test_one_proof_is_printed_in_steps():

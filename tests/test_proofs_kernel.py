@@ -1,11 +1,13 @@
 """The kernel refuses the classical fallacies, and never proves what has a counterexample."""
 
 import random
+import re
 from itertools import product
+from types import SimpleNamespace
 
 import pytest
 import sympy
-from sympy import Ne, Rational, oo, sqrt
+from sympy import I, Mul, Ne, Rational, nan, oo, sqrt, zoo
 
 from rmsproof_spec.proofs import smt
 from rmsproof_spec.proofs.checking import check, follow, value
@@ -35,13 +37,16 @@ from rmsproof_spec.proofs.terms import (
     Power,
     Sequence,
     Some,
+    Total,
+    Where,
     put,
     t,
     threshold,
 )
 
 x, y, z = sympy.symbols("x y z")
-n = sympy.Symbol("n", integer=True)
+n, k = sympy.symbols("n k", integer=True)
+p = sympy.Symbol("p", positive=True)
 HALF = Rational(1, 2)
 
 
@@ -55,6 +60,15 @@ def theorem(given, then, *proof, twin=sympy.false, example=None):
 
 ABOVE = theorem([], Some(y, y > x), Take(x + 1))
 DOUBLING = theorem([n >= 0], Power(n, 2) >= 1, Induction(n, 0, step=(Unfold(Power(n, 2)),)))
+SQUARE = theorem([], y**2 >= 0)
+SAME = theorem([], Equal(y, y))
+ZERO = theorem([Equal(x, 0), Ne(y, 0)], Equal(x / y, 0))
+RATIO = theorem([x / y > 0], Ne(x, 0))
+SQUARES = theorem([], At(z, n) ** 2 >= 0)
+ROOTS = Sequence(k, sqrt(x) * k)
+HARMONIC = Total(n, Sequence(k, 1 / k), 1)
+HAS_ROOT = Every(z, Some(y, Equal(y**2, x)))
+HAS_INVERSE = Every(z, Some(y, Equal(x * y, 1)))
 FALLACIES = {
     "weak-for-strict": ([x >= 0], x > 0),
     "square-is-positive": ([], x**2 > 0),
@@ -92,12 +106,71 @@ FALLACIES = {
     "unfolding-at-zero": ([n >= 0], Equal(Power(n, 0), 0), Unfold(Power(n, 0))),
     "bounded-diverges": ([], Limit(Sequence(t, 1 - 1 / t), oo), Take(0)),
     "limit-captures": ([], Limit(Sequence(t, threshold), 0), Take(0)),
+    "witness-in-the-goal": ([Every(x, Some(y, y > 0))], y > 0, Specialise(x, 0)),
+    "generalising-in-a-claim": ([x > 0], y > 0, Have(Every(x, x > 0)), Specialise(x, y)),
+    "not-a-theorem": ([], x > 0, Use(SimpleNamespace(**vars(theorem([], x > 0))))),
+    "base-cancels": ([n >= 0, n <= 0], (x + n) / x > 0, Induction(n, 0)),
+    "unfolding-a-number": ([], x > 0, Unfold(x)),
 }
+
+UNDEFINED = {
+    "use-root": ([], x >= 0, Use(SQUARE, {y: sqrt(x)})),
+    "use-quotient": ([], Equal(x, x), Use(SQUARE, {y: 1 / x})),
+    "use-cancels-a-hypothesis": ([], Ne(x, 0), Use(RATIO, {y: x})),
+    "use-sequence": ([], x >= 0, Use(SQUARES, {z: ROOTS, n: 1})),
+    "specialise": ([Every(y, y**2 >= 0)], x >= 0, Specialise(y, sqrt(x))),
+    "specialise-cancels": (
+        [Every(y, If(x / y > 0, Ne(x, 0)))],
+        Ne(x, 0),
+        Specialise(y, x),
+    ),
+    "take-root": ([], HAS_ROOT, Take(sqrt(x))),
+    "take-inverse": ([], HAS_INVERSE, Take(1 / x)),
+    "unfold": ([n >= 1], Equal(x, x), Unfold(Total(n, Sequence(k, 1 / k), 0))),
+    "literal-index": ([], Equal(Total(1, Sequence(k, (x + k) / x), 0), 1)),
+    "statement": ([Equal(x, 0)], Equal(x / y, 0)),
+    "statement-is-a-hypothesis": ([sqrt(x) > 0], sqrt(x) > 0),
+    "supposition": ([], If(sqrt(x) > 1, sqrt(x) > 0)),
+    "claim": ([], Equal(x, x), Have(Equal(1 / x, 1 / x))),
+    "inside-a-sum": ([], Equal(*[Total(n, Sequence(k, 1 / k), 0)] * 2)),
+    "other-index": ([k >= 5], Equal(*[Total(n, Sequence(k, 1 / k), 0)] * 2)),
+    "wrong-branch": ([], Where(x >= 0, 0, sqrt(x)) ** 2 >= 0),
+}
+
+STRANGERS = [I, oo, -oo, zoo, nan, sympy.Float(0.5), p, sympy.pi, sympy.Dummy(), x**y, "x"]
+STRANGERS += [sympy.Abs(x), x ** Rational(1, 3), Mul(x, 1 / x, evaluate=False), x > 0, ROOTS]
 
 
 @pytest.mark.parametrize("name", FALLACIES)
 def test_a_fallacy_is_refused(name):
     assert refusal(*FALLACIES[name])
+
+
+@pytest.mark.parametrize("name", UNDEFINED)
+def test_a_term_must_be_shown_defined(name):
+    assert "(Defined, as" in refusal(*UNDEFINED[name])
+
+
+@pytest.mark.parametrize("stranger", STRANGERS, ids=str)
+def test_only_real_algebra_gets_in(stranger):
+    for proof in (
+        [Use(SAME, {y: stranger})],
+        [Have(Every(y, Equal(y, y))), Specialise(y, stranger)],
+        [Have(Some(y, Equal(y, y)), Take(stranger))],
+        [Consider(stranger)],
+    ):
+        assert re.search("is not|is neither", refusal([], Equal(x, x), *proof))
+    if stranger != "x":
+        assert "is not" in refusal([], Equal(stranger, stranger))
+        assert "is not" in refusal([Equal(stranger, 0)], Equal(x, x))
+
+
+def test_a_circular_proof_is_refused():
+    step = Use(SQUARE)
+    first = theorem([], x > 0, step)
+    step.theorem = second = theorem([], x > 0, Use(first))
+    assert "which is not proved" in check(first).failure
+    assert "circular" in check(second).failure
 
 
 @pytest.mark.parametrize(
@@ -110,6 +183,14 @@ def test_a_fallacy_is_refused(name):
         ([], Some(y, y > z), Use(ABOVE, {x: z})),
         ([n >= 3], Power(n, 2) >= 1, Use(DOUBLING)),
         ([], Limit(Sequence(t, t), oo), Take(sympy.Symbol("B"))),
+        ([x > 1], x >= 0, Use(SQUARE, {y: sqrt(x)})),
+        ([x > 1], x >= 0, Use(SQUARES, {z: ROOTS, n: 1})),
+        ([Equal(x, 0)], Equal(x / 2, 0), Use(ZERO, {y: 2})),
+        ([x >= 0], HAS_ROOT, Take(sqrt(x))),
+        ([x < 0], HAS_INVERSE, Take(1 / x)),
+        ([], Where(x >= 0, sqrt(x), sqrt(-x)) >= 0),
+        ([], If(All(x > 0, 1 / x > 1), sqrt(x) > 0)),
+        ([n >= 0], HARMONIC >= 0, Induction(n, 0, step=(Unfold(HARMONIC),))),
     ],
 )
 def test_its_sound_neighbour_is_accepted(argument):
@@ -119,6 +200,11 @@ def test_its_sound_neighbour_is_accepted(argument):
 def test_an_example_must_satisfy_the_hypotheses():
     vacuous = theorem([x > 1, x < 0], y > 0, example={x: 2, y: 1})
     assert "does not satisfy" in check(vacuous).failure
+
+
+@pytest.mark.parametrize("example", [{x: 0}, {x: I}, {}])
+def test_an_example_must_give_every_term_a_value(example):
+    assert "cannot be evaluated" in check(theorem([1 / x > 0], x**2 >= 0, example=example)).failure
 
 
 def test_a_twin_must_be_false():

@@ -1,20 +1,33 @@
 """`rmsproof prove`: check the theorems, or print the proof of one."""
 
+import multiprocessing
+import os
+import signal
+import threading
 from collections.abc import Iterator
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from functools import cache, partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import typer
 
 from ..errors import UsageError
 from . import shared
+from .outputs import guard
 
 if TYPE_CHECKING:
+    from rmsproof_spec.proofs.book import Book
     from rmsproof_spec.proofs.checking import Verdict
+    from rmsproof_spec.proofs.kernel import Theorem
 
 app = typer.Typer()
 
 INSTALL_Z3 = 'pip install ".[z3]"'
+MAX_WORKERS = 4  # each checks again the lemmas that it needs, so more gain little
+NEIGHBOURS = 3  # theorems that go to a worker together, as they share much of their algebra
+
+Record: TypeAlias = dict[str, Any]  # one theorem in the JSON
 
 
 @app.command("prove")
@@ -31,57 +44,98 @@ def prove(
 ) -> None:
     """Check every theorem of the specification."""
     from rmsproof_spec.proofs import theorems
-    from rmsproof_spec.proofs.checking import check
 
     from ..io.files import STANDARD_OUTPUT, write_json
     from ..io.typed import named
-
-    second = None
-    if z3 is not False and find_spec("z3"):
-        from rmsproof_spec.proofs.smt import decide
-
-        second = decide
-    elif z3:
-        raise UsageError(f"--z3 needs z3: {INSTALL_Z3}")
-    book = theorems()
-    try:
-        chosen = list(book) if name is None else [named(name, list(book), "theorem")]
-    except ValueError as error:
-        raise UsageError(f"{error!s:.200}; `rmsproof prove` lists them all") from None
 
     def show(lines: Iterator[str]) -> None:
         if json != STANDARD_OUTPUT:
             typer.echo("\n".join(lines))
 
-    verdicts = []
-    for key in chosen:
-        verdicts.append(verdict := check(book[key], second))
-        show(_listed(verdict, max(map(len, book))) if name is None else _in_full(verdict))
+    guard({"json": json})
+    twice = z3 is not False and find_spec("z3") is not None
+    if z3 and not twice:
+        raise UsageError(f"--z3 needs z3: {INSTALL_Z3}")
+    book = theorems()
     if name is None:
-        show(_summary(verdicts, advise=z3 is None and second is None))
-    passed = not any(verdict.failure for verdict in verdicts)
+        records = []
+        for record in _in_parallel(list(book), twice):
+            records.append(record)
+            show(_listed(record, max(map(len, book))))
+        show(_summary(records, advise=z3 is None and not twice))
+    else:
+        try:
+            theorem = book[named(name, list(book), "theorem")]
+        except ValueError as error:
+            raise UsageError(f"{error!s:.200}; `rmsproof prove` lists them all") from None
+        verdict = _check(theorem, twice)
+        show(_in_full(verdict))
+        records = [_record(verdict)]
+    passed = all(record["proved"] for record in records)
     if json:
-        records = [_record(verdict) for verdict in verdicts]
         write_json(json, {"version": 1, "passed": passed, "theorems": records})
     raise typer.Exit(0 if passed else 1)
 
 
-def _status(verdict: "Verdict") -> str:
-    return "FAILED" if verdict.failure else " + ".join(verdict.checkers)
+def _check(theorem: "Theorem", twice: bool) -> "Verdict":
+    from rmsproof_spec.proofs.checking import check
+
+    if not twice:
+        return check(theorem)
+    from rmsproof_spec.proofs.smt import decide
+
+    return check(theorem, decide)
 
 
-def _listed(verdict: "Verdict", width: int) -> Iterator[str]:
-    yield f"{_status(verdict):12} {verdict.theorem.id:{width}}  {verdict.theorem.says}"
-    if verdict.failure:
-        yield f"{'':12} {verdict.failure}"
+def _in_parallel(names: list[str], twice: bool) -> Iterator[Record]:
+    pool = ProcessPoolExecutor(min(MAX_WORKERS, os.cpu_count() or 1), initializer=_start_worker)
+    try:
+        yield from pool.map(partial(_work, twice=twice), names, chunksize=NEIGHBOURS)
+    except BrokenProcessPool:
+        raise UsageError(
+            "a process that was checking theorems died, so not all were checked"
+        ) from None
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
-def _summary(verdicts: list["Verdict"], advise: bool) -> Iterator[str]:
-    proved = [verdict for verdict in verdicts if not verdict.failure]
-    twice = sum("z3" in verdict.checkers for verdict in proved)
-    obligations = sum(len(verdict.obligations) for verdict in proved)
+def _start_worker() -> None:
+    """A worker ends in silence on Ctrl-C, and does not outlive the command."""
+
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+@cache
+def _workers_book() -> "Book":
+    """Theorems cannot be sent between processes, so each worker states them again."""
+    from rmsproof_spec.proofs import theorems
+
+    return theorems()
+
+
+def _work(name: str, twice: bool) -> Record:
+    return _record(_check(_workers_book()[name], twice))
+
+
+def _listed(record: Record, width: int) -> Iterator[str]:
+    status = " + ".join(record["checkers"]) if record["proved"] else "FAILED"
+    yield f"{status:12} {record['id']:{width}}  {record['says']}"
+    if not record["proved"]:
+        yield f"{'':12} {record['failure']}"
+
+
+def _summary(records: list[Record], advise: bool) -> Iterator[str]:
+    proved = [record for record in records if record["proved"]]
+    twice = sum("z3" in record["checkers"] for record in proved)
+    obligations = sum(record["obligations"] for record in proved)
     yield (
-        f"\n{len(proved)} of {len(verdicts)} theorems proved, from {obligations} obligations: "
+        f"\n{len(proved)} of {len(records)} theorems proved, from {obligations} obligations: "
         f"{twice} with two checkers, {len(proved) - twice} with one."
     )
     yield "Each proved theorem has an example of its hypotheses, and a false twin that was rejected."
@@ -109,7 +163,7 @@ def _in_full(verdict: "Verdict") -> Iterator[str]:
     if verdict.failure:
         yield f"\nFAILED: {verdict.failure}"
         return
-    yield f"\nObligations: {len(verdict.obligations)}, checked by {_status(verdict)}."
+    yield f"\nObligations: {len(verdict.obligations)}, checked by {' + '.join(verdict.checkers)}."
     yield f"False twin, rejected: {text(theorem.twin, names)}"
     if example := _example(verdict):
         yield "Example: " + ", ".join(f"{name} = {value}" for name, value in example.items())
@@ -121,7 +175,7 @@ def _example(verdict: "Verdict") -> dict[str, str]:
     return {str(name): text(value) for name, value in verdict.example.items()}
 
 
-def _record(verdict: "Verdict") -> dict[str, Any]:
+def _record(verdict: "Verdict") -> Record:
     from rmsproof_spec.proofs.printing import text
 
     theorem = verdict.theorem

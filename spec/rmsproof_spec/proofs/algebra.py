@@ -6,23 +6,21 @@ known to be ≥ 0 because it is assumed, or by the rule of signs for products, p
 (1/d)·d = 1 only where d ≠ 0 is known, and (√v)² = v only where v ≥ 0 is.
 """
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
-from math import prod
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import sympy
-from sympy import QQ, And, Not, Or, S
+from sympy import And, Not, Or, S
 
-from .simplex import cancelling
+from .polynomials import Polynomial, atom, coefficients, negated, number, prime, product, total
+from .simplex import Multipliers, Signed, cancelling
 from .terms import All, Claim, Conditional, Equal, If, Node, Term, Unproved
 
-MAX_ATOMS = 64
 MAX_CASES = 400
 MAX_DEPTH = 10
-RING, *GENERATORS = sympy.ring([f"a{i}" for i in range(MAX_ATOMS)], QQ)
 
-Polynomial: TypeAlias = Any
+Named: TypeAlias = tuple[str, Polynomial]  # the atom that is the "root" or "inverse" of this
 Signs: TypeAlias = frozenset[int]
 ANY, ZERO = frozenset({-1, 0, 1}), frozenset({0})
 _SIGNS = {">": {1}, ">=": {0, 1}, "<": {-1}, "<=": {-1, 0}, "!=": {-1, 1}, "==": {0}}
@@ -57,6 +55,8 @@ def facts_of(claim: Claim, holds: bool = True) -> tuple[Fact, ...]:
         signs, (left, right) = signs if holds else ANY - signs, claim.args
         if signs == ANY - ZERO:
             return (Choice(tuple((Comparison(left, right, frozenset({s})),) for s in (1, -1))),)
+        if signs == ZERO and isinstance(left, Conditional) and right.is_Rational:
+            left, right = right, left  # a term that is rewritten is not taken apart into its cases
         return (Comparison(left, right, signs),)
     if isinstance(claim, If):
         members = (facts_of(claim.args[0], not holds), facts_of(claim.args[1], holds))
@@ -86,24 +86,16 @@ class Case:
         }
         self.unused = dict(self.rewrites)
         self.polynomials: dict[Term, Polynomial] = {}
-        self.atoms: dict[Hashable, Polynomial] = {}
-        self.identities: dict[int, tuple[str, Polynomial]] = {}  # of atoms shown to be defined
+        self.defined: set[Named] = set()
         self.signs: dict[Term, Signs] = {}
-        self.known: dict[tuple[Polynomial, bool], None] = {(RING.one, True): None}  # (p ≥ 0, > 0)
+        self.known: dict[Signed, None] = {(number(1), True): None}
         for left, right, signs in comparisons:
-            self.learn(self.polynomial(left) - self.polynomial(right), signs)
+            self.learn(total(self.polynomial(left), negated(self.polynomial(right))), signs)
 
     def learn(self, p: Polynomial, signs: Signs) -> None:
         for side in (1, -1):
-            if -side not in signs and (p or 0 not in signs):
-                self.known[p if side > 0 else -p, 0 not in signs] = None
-
-    def atom(self, key: Hashable) -> Polynomial:
-        if key not in self.atoms:
-            if len(self.atoms) == MAX_ATOMS:
-                raise Unproved("too many atoms")
-            self.atoms[key] = GENERATORS[len(self.atoms)]
-        return self.atoms[key]
+            if -side not in signs and (p.terms or 0 not in signs):
+                self.known[p if side > 0 else negated(p), 0 not in signs] = None
 
     def polynomial(self, term: Term) -> Polynomial:
         if term not in self.polynomials:
@@ -114,31 +106,31 @@ class Case:
         if term in self.unused:  # used once, so that circular equations cannot loop
             return self.polynomial(self.unused.pop(term))
         if term.is_Rational:
-            return RING(QQ(term.p, term.q))
+            return number(term.p, term.q)
         if term.is_Add or term.is_Mul:
             members = map(self.polynomial, term.args)
-            return sum(members, RING.zero) if term.is_Add else _product(members)
+            return total(*members) if term.is_Add else product(*members)
         if term.is_Symbol or isinstance(term, Node):
-            return self.atom(term)
+            return atom(term)
         base, exponent = _power(term)
         p = self.polynomial(base)
         if exponent is S.Half:
-            root = sympy.sqrt(QQ.to_sympy(p.LC)) if p.is_ground else term
-            return self.polynomial(root) if root.is_Rational else self.atom(("root", p))
+            root = term if p.constant is None else sympy.sqrt(sympy.Rational(str(p.constant)))
+            return self.polynomial(root) if root.is_Rational else atom(("root", p))
         if exponent < 0:
-            p = RING(1 / p.LC) if p and p.is_ground else self.atom(("inverse", p))
-        return _product([p] * abs(int(exponent)))
+            p = number(1 / p.constant) if p.constant else atom(("inverse", p))
+        return product(*[p] * abs(int(exponent)))
 
     def sign(self, term: Term) -> Signs:
         """The signs that a term may have: by its form, and then by linear consequence."""
         if term not in self.signs:
             self.signs[term] = ANY
             signs, p = self.consider(term), self.polynomial(term)
-            for side, signed in ((1, p), (-1, -p)):
+            for side, signed in ((1, p), (-1, negated(p))):
                 if side in signs and len(signs) > 1:
-                    if 0 in signs and self.absurd([*self.known, (signed, False)]):
+                    if 0 in signs and self.excludes(signed, strict=False):
                         signs -= {side, 0}
-                    elif self.absurd([*self.known, (signed, True)]):
+                    elif self.excludes(signed, strict=True):
                         signs -= {side}
             self.signs[term] = signs
         return self.signs[term]
@@ -163,33 +155,38 @@ class Case:
                 kind, undefined = ("root", -1) if exponent is S.Half else ("inverse", 0)
                 if undefined in signs:
                     return ANY
-                if (kind, p) in self.atoms:
-                    self.identities[list(self.atoms).index((kind, p))] = kind, p
+                self.defined.add((kind, p))
             signs = frozenset(s ** abs(exponent.p) for s in signs)
         else:
             return ANY
         self.learn(self.polynomial(term), signs)
         return signs
 
-    def absurd(self, known: Iterable[tuple[Polynomial, bool]], simplify: bool = False) -> bool:
-        """Whether there is a certificate that these cannot all be ≥ 0, and > 0 where marked."""
-        terms, strict = zip(*known, strict=True)
-        if simplify:  # outer atoms first: an atom's identity mentions only earlier ones
-            for index, (kind, p) in sorted(self.identities.items(), reverse=True):
-                terms = _without_identity(terms, index, kind, p)
-        multipliers = cancelling(terms, strict).items()
-        return (
-            all(m > 0 for _, m in multipliers)
-            and any(strict[i] for i, _ in multipliers)
-            and sum(terms[i] * m for i, m in multipliers) == 0
-        )
+    def excludes(self, p: Polynomial, strict: bool) -> bool:
+        """Whether p > 0, or p ≥ 0 unless strict, contradicts what is known."""
+        return _certified(cancelling([*self.known, (p, strict)], through_last=True))
 
     def impossible(self, products: Iterable[Term]) -> bool:
-        if self.absurd(self.known):
+        if _certified(cancelling(self.known)):
             return True
         for term in (*(side for c in reversed(self.comparisons) for side in c[:2]), *products):
             self.consider(term)
-        return self.absurd(self.known) or (bool(self.identities) and self.absurd(self.known, True))
+        if _certified(cancelling(self.known)):
+            return True
+        terms, strict = zip(*self.known, strict=True)
+        # Outer atoms first: an atom's identity mentions only earlier ones.
+        for name in sorted(self.defined, key=prime, reverse=True):
+            terms = _without_identity(terms, name)
+        return _certified(cancelling(zip(terms, strict, strict=True)))
+
+
+def _certified(multipliers: Multipliers) -> bool:
+    """Whether this shows that its polynomials cannot all be ≥ 0, and > 0 where marked."""
+    return (
+        any(strict for _, strict in multipliers)
+        and all(m > 0 for m in multipliers.values())
+        and not total(*(product(number(m), p) for (p, _), m in multipliers.items())).terms
+    )
 
 
 def _power(term: Term) -> tuple[Term, Term]:
@@ -201,24 +198,20 @@ def _power(term: Term) -> tuple[Term, Term]:
     return sympy.Pow(term.base, S.Half, evaluate=False), S(term.exp.p)
 
 
-def _without_identity(terms: tuple[Polynomial, ...], index: int, kind: str, p: Polynomial) -> Any:
+def _without_identity(terms: tuple[Polynomial, ...], name: Named) -> tuple[Polynomial, ...]:
     """Replace (√p)² by p; or multiply every term by the one power of p that clears 1/p."""
-    atom, degrees = GENERATORS[index], [max((m[index] for m in t), default=0) for t in terms]
-    top = max(degrees)
-    if top < (2 if kind == "root" else 1):
-        return terms
-    if kind == "root":
-        powers = [_product([p] * (n // 2) + [atom] * (n % 2)) for n in range(top + 1)]
-    else:
-        powers = [_product([p] * (top - n)) for n in range(top + 1)]
-    return tuple(
-        sum((term.coeff_wrt(index, n) * powers[n] for n in range(degree + 1)), RING.zero)
-        for term, degree in zip(terms, degrees, strict=True)
-    )
+    top = max(max(coefficients(term, name), default=0) for term in terms)
+    return tuple(_cleared(term, name, top) for term in terms)
 
 
-def _product(factors: Iterable[Polynomial]) -> Polynomial:
-    return prod(factors, start=RING.one)
+@cache
+def _cleared(term: Polynomial, name: Named, top: int) -> Polynomial:
+    kind, p = name
+
+    def power(n: int) -> list[Polynomial]:
+        return [p] * (n // 2) + [atom(name)] * (n % 2) if kind == "root" else [p] * (top - n)
+
+    return total(*(product(*power(n), c) for n, c in coefficients(term, name).items()))
 
 
 def establish(premises: tuple[Claim, ...], goal: Claim, products: tuple[Term, ...]) -> int:

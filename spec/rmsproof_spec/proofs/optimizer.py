@@ -43,6 +43,7 @@ class Quantity(Recursive):
 
     optimizer: "Optimizer"
     name: str
+    sequences = (1, 2)  # g and η
 
     def initial(self) -> Term:
         if self.name == "x":

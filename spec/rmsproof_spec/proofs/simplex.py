@@ -1,29 +1,60 @@
 """The search for a certificate's multipliers. It is not trusted: `algebra` checks what it finds."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Iterable
 from functools import cache
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-from sympy import QQ
+from gmpy2 import mpq
 
-Vector: TypeAlias = Any  # a hashable mapping to rationals that are not 0, such as a polynomial
+from .polynomials import Polynomial, Rational
+
+Signed: TypeAlias = tuple[Polynomial, bool]  # a polynomial that is ≥ 0, and whether it is > 0
+Multipliers: TypeAlias = dict[Signed, Rational]
 
 
-def cancelling(vectors: Sequence[Vector], strict: Sequence[bool]) -> dict[int, Any]:
-    """Multipliers ≥ 0, not 0 on all strict vectors, with which the vectors sum to 0; or else {}."""
-    usable = _cancellable(vectors)
-    if not any(strict[i] for i in usable):
-        return {}
-    by_key: dict[Hashable, dict[int, Any]] = defaultdict(dict)
-    for i in usable:
-        for key, coefficient in vectors[i].items():
-            by_key[key][i] = coefficient
-    # Maximize the weight on strict vectors. The cone's tableau has no right-hand side: the
+def cancelling(known: Iterable[Signed], through_last: bool = False) -> Multipliers:
+    """Multipliers > 0 with which some of these, one of them strict, sum to 0; or else {}.
+
+    With `through_last`, the search may give up once it is clear that the last can play no part.
+    """
+    rows = list(map(_with_signs, known))
+    last = rows[-1]
+    while True:  # leave out each polynomial with a monomial that no other can cancel
+        above = below = 0
+        for _, positive, negative, _ in rows:
+            above |= positive
+            below |= negative
+        if not (lonely := above ^ below):
+            return _solved(tuple(row[0] for row in rows))
+        if through_last and last[3] & lonely:
+            return {}
+        rows = [row for row in rows if not row[3] & lonely]
+
+
+_BITS: dict[int, int] = defaultdict(lambda: 1 << len(_BITS))
+
+
+@cache
+def _with_signs(signed: Signed) -> tuple[Signed, int, int, int]:
+    """The monomials with a positive coefficient, a negative one, and either, as sets of bits."""
+    terms = signed[0].terms
+    positive = sum(_BITS[monomial] for monomial, c in terms.items() if c > 0)
+    either = sum(_BITS[monomial] for monomial in terms)
+    return signed, positive, either - positive, either
+
+
+@cache
+def _solved(known: tuple[Signed, ...]) -> Multipliers:
+    by_monomial: dict[int, dict[int, Rational]] = defaultdict(dict)
+    for i, (p, _) in enumerate(known):
+        for monomial, coefficient in p.terms.items():
+            by_monomial[monomial][i] = coefficient
+    # Maximize the weight on strict ones. The cone's tableau has no right-hand side: the
     # optimum is 0 or unbounded, and an unbounded ray is the answer.
-    gain = {i: QQ(1) for i in usable if strict[i]}
-    rows: dict[int, dict[int, Any]] = {}  # by basic variable
-    pending = sorted(by_key.values(), key=len, reverse=True)
+    gain = {i: mpq(1) for i, (_, strict) in enumerate(known) if strict}
+    rows: dict[int, dict[int, Rational]] = {}  # by basic variable
+    pending = sorted(by_monomial.values(), key=len, reverse=True)
     while pending and gain:
         if row := pending.pop():
             _pivot(row, min(row), [*pending, *rows.values(), gain])
@@ -31,37 +62,15 @@ def cancelling(vectors: Sequence[Vector], strict: Sequence[bool]) -> dict[int, A
     while (entering := min((i for i in gain if gain[i] > 0), default=None)) is not None:
         blocking = [basic for basic, row in rows.items() if row.get(entering, 0) > 0]
         if not blocking:
-            ray = {basic: -row[entering] for basic, row in rows.items() if entering in row}
-            return {entering: QQ(1), **ray}
+            ray = {known[basic]: -row[entering] for basic, row in rows.items() if entering in row}
+            return {known[entering]: mpq(1), **ray}
         row = rows.pop(min(blocking))  # Bland's rule, which cannot cycle
         _pivot(row, entering, [*rows.values(), gain])
         rows[entering] = row
     return {}
 
 
-def _cancellable(vectors: Sequence[Vector]) -> list[int]:
-    """Leave out each vector with an entry that no other can cancel."""
-    signs = [(i, *_entries(vector)) for i, vector in enumerate(vectors)]
-    while True:
-        above = below = 0
-        for _, positive, negative in signs:
-            above, below = above | positive, below | negative
-        if not (lonely := above ^ below):
-            return [i for i, _, _ in signs]
-        signs = [row for row in signs if not (row[1] | row[2]) & lonely]
-
-
-_BITS: dict[Hashable, int] = defaultdict(lambda: 1 << len(_BITS))
-
-
-@cache
-def _entries(vector: Vector) -> tuple[int, int]:
-    """Where a vector is positive, and where it is negative, as sets of bits."""
-    positive = sum(_BITS[key] for key, c in vector.items() if c > 0)
-    return positive, sum(map(_BITS.__getitem__, vector)) - positive
-
-
-def _pivot(row: dict[int, Any], column: int, others: list[dict[int, Any]]) -> None:
+def _pivot(row: dict[int, Rational], column: int, others: list[dict[int, Rational]]) -> None:
     scale = row[column]
     for i in row:
         row[i] /= scale

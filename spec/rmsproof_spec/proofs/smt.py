@@ -77,7 +77,7 @@ def decide(obligation: Obligation) -> str:
     for patience in MILLISECONDS:
         for make in SOLVERS:
             solver = make()
-            solver.set("timeout", patience)
+            solver.set(timeout=patience, ctrl_c=False)  # or z3 would swallow the interrupt
             solver.add(denial, *definitions.values())
             if (answer := solver.check()) != z3.unknown:
                 return "proved" if answer == z3.unsat else "false"

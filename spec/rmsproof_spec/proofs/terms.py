@@ -1,6 +1,6 @@
 """The language of the theorems: what is added to SymPy's numbers, symbols, + × and powers.
 
-Symbols are real, or whole if declared `integer`, or stand for sequences. They carry no other
+Symbols are real, or whole if declared `integer`, or stand for sequences. `language` refuses any other
 assumption, so SymPy draws no conclusion about signs behind the kernel's back.
 """
 
@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, TypeAlias
 
 import sympy
-from sympy import Basic, Symbol
+from sympy import Basic, Dummy, Ge, Le, Symbol
 from sympy.logic.boolalg import Boolean
 
 Term: TypeAlias = Any
@@ -77,19 +77,19 @@ class Where(Conditional):
 class Max(Conditional):
     def branches(self) -> tuple[Claim, Term, Term]:
         p, q = self.args
-        return p >= q, p, q
+        return Ge(p, q, evaluate=False), p, q
 
 
 class Min(Conditional):
     def branches(self) -> tuple[Claim, Term, Term]:
         p, q = self.args
-        return p <= q, p, q
+        return Le(p, q, evaluate=False), p, q
 
 
 class Abs(Conditional):
     def branches(self) -> tuple[Claim, Term, Term]:
         (v,) = self.args
-        return v >= 0, v, -v
+        return Ge(v, 0, evaluate=False), v, -v
 
 
 # ---- Sequences, and terms defined by recursion
@@ -102,6 +102,8 @@ class Sequence(Node):
 class At(Node):
     """At(sequence, index)"""
 
+    sequences = (0,)  # the positions of the arguments that are sequences
+
     def __new__(cls, sequence: Term, index: Term) -> Any:
         if isinstance(sequence, Sequence):
             return put(sequence.args[1], {sequence.args[0]: index})
@@ -109,9 +111,17 @@ class At(Node):
 
 
 class Recursive(Node):
-    """Defined at each whole index from `first` on. The index is the first argument."""
+    """A real number at each whole index, of which nothing is known before `first`.
+
+    The index is the first argument.
+    """
 
     first = 0
+    sequences: tuple[int, ...] = ()
+
+    def reads(self, index: Term) -> Claim:
+        """Holds wherever the value depends on its sequences."""
+        return index >= 1
 
     def initial(self) -> Term:
         raise NotImplementedError
@@ -122,6 +132,19 @@ class Recursive(Node):
 
     def previous(self) -> Term:
         return self.func(self.args[0] - 1, *self.args[1:])
+
+    def definition(self) -> tuple[Term, dict[Symbol, Term]]:
+        """The value with placeholders for all arguments but the index, and what they stand for."""
+        index, *arguments = self.args
+        value, placeholders = _general_value(self.func, index, len(arguments))
+        return value, dict(zip(placeholders, arguments, strict=True))
+
+
+@cache
+def _general_value(kind: Any, index: Term, count: int) -> tuple[Term, list[Symbol]]:
+    placeholders = [Dummy() for _ in range(count)]
+    general = kind(index, *placeholders)
+    return general.initial() if index == kind.first else general.later(), placeholders
 
 
 class Power(Recursive):
@@ -136,6 +159,12 @@ class Power(Recursive):
 
 class Total(Recursive):
     """Total(n, sequence, start) is the sum of n terms of a sequence, from the index `start` on."""
+
+    sequences = (1,)
+
+    def reads(self, index: Term) -> Claim:
+        n, _, start = self.args
+        return All(Ge(index, start, evaluate=False), Le(index + 1, start + n, evaluate=False))
 
     def initial(self) -> Term:
         return sympy.S.Zero
@@ -157,6 +186,11 @@ def _eventually(claim: Claim) -> Claim:
 
 class Limit(Statement):
     """Limit(sequence, value), where the value is real or +∞."""
+
+    sequences = (0,)
+
+    def reads(self, index: Term) -> Claim:
+        return index >= 1
 
     def meaning(self) -> Claim:
         sequence, value = self.args
@@ -180,28 +214,48 @@ def free(node: Basic) -> frozenset[Symbol]:
     return inside - {node.args[0]} if isinstance(node, BINDERS) else inside
 
 
+def whole(term: Term) -> bool:
+    """Whether a term is a polynomial in whole variables, with whole coefficients."""
+    if term.is_Add or term.is_Mul:
+        return all(map(whole, term.args))
+    if term.is_Pow:
+        return bool(term.exp.is_Integer and term.exp > 0) and whole(term.base)
+    return bool(term.is_Integer or (term.is_Symbol and term.is_integer))
+
+
+Changes: TypeAlias = frozenset[tuple[Symbol, Term]]
+
+
+def changes_to(node: Basic, values: Mapping[Symbol, Term]) -> Changes:
+    """Those of the values that change the node."""
+    terms = ((v, sympy.sympify(values[v], strict=True)) for v in free(node) if v in values)
+    return frozenset((v, term) for v, term in terms if term != v)
+
+
 def put(node: Basic, values: Mapping[Symbol, Term]) -> Basic:
-    """Substitute for free variables, all at once. Refuses to capture a variable or change a sort."""
-    terms = {v: sympy.sympify(term, strict=True) for v, term in values.items() if v in free(node)}
-    if any(v.is_integer and not term.is_integer for v, term in terms.items()):
-        raise Unproved("only a whole number may replace an index")
+    """Substitute for free variables, all at once. Refuses to capture a variable.
 
-    @cache
-    def rebuilt(part: Basic) -> Basic:
-        if free(part).isdisjoint(terms):
-            return part
-        if part.is_Symbol:
-            return terms[part]
-        if isinstance(part, BINDERS):
-            variable, body = part.args
-            outer = {v: terms[v] for v in free(part) & terms.keys()}
-            if any(variable in free(term) for term in outer.values()):
-                raise Unproved(f"a substitution would capture {variable}")
-            return part.func(variable, put(body, outer))
-        unevaluated = {"evaluate": False} if part.is_Relational else {}
-        return part.func(*map(rebuilt, part.args), **unevaluated)
+    SymPy simplifies the result, which means the same only where `language.demands` are met.
+    """
+    return _rebuilt(node, changes_to(node, values))
 
-    return rebuilt(node)
+
+@cache
+def _rebuilt(node: Basic, changes: Changes) -> Basic:
+    values = dict(changes)
+    if not values:
+        return node
+    if node.is_Symbol:
+        if node.is_integer and not whole(values[node]):
+            raise Unproved("only a whole number may replace an index")
+        return values[node]
+    if isinstance(node, BINDERS) and any(node.args[0] in free(term) for term in values.values()):
+        raise Unproved(f"a substitution would capture {node.args[0]}")
+    unevaluated = {"evaluate": False} if node.is_Relational else {}
+    try:
+        return node.func(*(put(part, values) for part in node.args), **unevaluated)
+    except TypeError as error:  # such as a comparison with 1/0
+        raise Unproved(f"a substitution leaves real algebra: {error}") from None
 
 
 def parts(*nodes: Basic) -> Iterator[Basic]:
@@ -213,6 +267,14 @@ def parts(*nodes: Basic) -> Iterator[Basic]:
             seen.add(node)
             pending.extend(reversed(node.args))
             yield node
+
+
+def conjuncts(claim: Claim) -> Iterator[Claim]:
+    if isinstance(claim, All):
+        for member in claim.args:
+            yield from conjuncts(member)
+    else:
+        yield claim
 
 
 @cache

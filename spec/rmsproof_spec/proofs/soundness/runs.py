@@ -88,7 +88,8 @@ class Faithful(Arithmetic[Any]):
     def sqrt(self, v: Traced) -> Traced:
         z = self.unknown("root", sympy.sqrt(v.held.value))
         self.chain.cite("band-root", v.held, z=z)
-        return self.result(z, self.band.sqrt(v.held.band), model.root(z, v.held.value))
+        allowed = (v.held.value >= 0, v.held.hi >= 0, *model.root(z, v.held.value))
+        return self.result(z, self.band.sqrt(v.held.band), allowed)
 
     def add(self, p: Traced, held: Traced) -> Traced:
         first, second = p.held, held.held
@@ -103,7 +104,8 @@ class Faithful(Arithmetic[Any]):
         z, p2, q2 = self.unknown("step", exact), self.unknown("p₂", zero), self.unknown("q₂", zero)
         self.chain.cite("band-quotient", first, second, third, z=z)
         band = self.band.quotient(flagged(first, p2), flagged(second, q2), third.band)
-        return self.result(z, band, (third.lo > 0, *model.quotient(z, exact, p2, q2)))
+        defined = (third.lo > 0, third.hi > 0, third.value > 0)
+        return self.result(z, band, (*defined, *model.quotient(z, exact, p2, q2)))
 
     def _unused(self, *operands: Any, **keywords: Any) -> Any:
         raise Unproved("the rule uses an operation that the plain rules do not")

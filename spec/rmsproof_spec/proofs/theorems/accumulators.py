@@ -28,8 +28,8 @@ def _either_rule(book: Book, run: Run) -> None:
     r, step, x, divisor = run.r, run.step, run.x, run.denominator(t)
     book.add(
         f"{run.name}-rule",
-        f"The code computes {run.title} as the specification writes it.",
-        given=[t >= 1],
+        f"Where a round is defined, the code computes {run.title} as the specification writes it.",
+        given=[t >= 1, r(t) >= 0, Ne(sqrt(r(t)) + eps, 0)],
         then=[
             Equal(r(0), 0),
             Equal(x(1), x1),
@@ -50,8 +50,8 @@ def _either_rule(book: Book, run: Run) -> None:
     )
     book.add(
         f"{run.name}-defined",
-        "The denominator is at least ε, so with ε > 0 every round is defined.",
-        given=[*run.domain, t >= 1],
+        "With ε > 0 the denominator is at least ε, so every round is defined.",
+        given=[*run.domain, eps > 0, t >= 1],
         then=[r(t) >= 0, Equal(step(t), eta_t * g_t / divisor), divisor >= eps],
         proof=[Use(nonnegative), Unfold(divisor, step(t))],
         twin=divisor > eps,
@@ -71,7 +71,7 @@ def _either_rule(book: Book, run: Run) -> None:
         f"A zero gradient leaves x alone, and {'multiplies r by ρ' if run.decays else 'G too'}.",
         given=[*run.domain, eps > 0, t >= 1, Equal(g_t, 0)],
         then=[Equal(x(t + 1), x(t)), Equal(r(t), run.keep * r(t - 1))],
-        proof=[Unfold(r(t), step(t), x(t + 1))],
+        proof=[Use(nonnegative), Unfold(r(t), step(t), x(t + 1))],
         twin=Equal(r(t), (1 if run.decays else rho) * r(t - 1)),
         example={g: Sequence(k, 2 - k)},
     )

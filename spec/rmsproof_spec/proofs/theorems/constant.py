@@ -168,10 +168,14 @@ def _worked_example(book: Book, run: Run) -> None:
         twin=Equal(step(t), TENTH / weight),
     )
     order = {m: TENTH, eps: 0, a: weight}
-    strictly: Proof = (Use(closed), Use(closed, {t: t + 1}))
+    strictly: Proof = (
+        *_weight_is_positive(book, run),
+        *_weight_is_positive(book, run, t + 1),
+        Use(closed),
+        Use(closed, {t: t + 1}),
+    )
     if run.decays:
         strictly += (
-            *_weight_is_positive(book, run),
             Use(book["power-range"], {n: t}),
             Unfold(Power(t + 1, rho)),
             Consider((1 - rho) * Power(t, rho)),
@@ -193,7 +197,7 @@ def _worked_example(book: Book, run: Run) -> None:
             "With ρ = 0 that step is 0.1 in every round.",
             given=[t >= 1],
             then=[Equal(run.given({rho: 0}).step(t), TENTH)],
-            proof=[Use(closed, {rho: 0}), Unfold(Power(t, 0))],
+            proof=[Unfold(Power(t, 0)), Use(closed, {rho: 0})],
             twin=Equal(step(t), TENTH),
         )
     book.add(

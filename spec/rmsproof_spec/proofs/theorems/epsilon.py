@@ -7,9 +7,9 @@ from sympy import Ne, Rational, sqrt
 from ...deviations import Formula
 from ...rules import RMSPROP, Round, Rule
 from ..book import Book, by_squares
-from ..kernel import Consider, Have
+from ..kernel import Consider, Have, Unfold
 from ..optimizer import eps, eta, g, quantities_of, rho, x1
-from ..terms import Equal, If, Term
+from ..terms import All, Equal, If, Term, t
 
 r, other = sympy.symbols("r ε′")
 
@@ -29,16 +29,16 @@ def write(book: Book) -> None:
     )
     outside, inside = denominator(rule, r), denominator(moved, r)
     admissible, excess = (r >= 0, eps > 0), eps * (2 * sqrt(r) + eps - 1)
+    total, divisor = book.adagrad.r(t), book.adagrad.denominator(t)
+    adagrad = Have(If(All(t >= 1, Equal(total, r)), Equal(divisor, outside)), Unfold(divisor))
     book.add(
         "eps-difference",
         "The squares of the two denominators differ by ε·(2√r + ε − 1), in both rules.",
         given=admissible,
-        then=[
-            Equal(denominator(book.adagrad.optimizer.rule, r), outside),
-            Equal(outside**2 - inside**2, excess),
-        ],
+        then=[adagrad.claim, Equal(outside**2 - inside**2, excess)],
+        proof=[adagrad],
         twin=Equal(outside**2 - inside**2, eps * (2 * sqrt(r) + eps)),
-        example={r: 4},
+        example={r: 4, t: 1},
     )
     root = (1 - eps) / 2
     sides = [

@@ -5,7 +5,7 @@ from sympy import Rational, oo, sqrt
 from ..book import Book, Run, always, j, rate
 from ..kernel import Consider, Have, Induction, Specialise, Take, Unfold, Use
 from ..optimizer import eps, g, rho
-from ..terms import Equal, If, Limit, Power, Sequence, Term, bound, delta, t, threshold
+from ..terms import Equal, Every, If, Limit, Power, Sequence, Term, bound, delta, t, threshold
 from .accumulators import squares
 from .lemmas import a, b, m
 from .steps import h
@@ -87,7 +87,11 @@ def _adagrad(book: Book, run: Run) -> None:
         "AdaGrad's multiplier tends to 0 exactly when the sum of squared gradients diverges.",
         given=ADMISSIBLE,
         then=[If(vanishes, diverges), If(diverges, vanishes)],
-        proof=[Have(If(vanishes, diverges), *provided), Have(If(diverges, vanishes), *only_if)],
+        proof=[
+            Have(Every(t, If(t >= 1, run.denominator(t) > 0)), Use(book["adagrad-defined"])),
+            Have(If(vanishes, diverges), *provided),
+            Have(If(diverges, vanishes), *only_if),
+        ],
         twin=If(diverges, Limit(Sequence(t, now), rate)),
     )
 

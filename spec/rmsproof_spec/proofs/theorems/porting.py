@@ -48,15 +48,15 @@ def write(book: Book) -> None:
     )
 
     step, state = _round(_with("adagrad", "eps-inside-root"), {"eps": eps}, r, b)
-    bare_step, shifted = _round(adagrad, {"eps": sympy.S.Zero}, r + eps, b)
+    bare_step, shifted = _round(adagrad, {"eps": sympy.S.Zero}, s, b)
     book.add(
         "adagrad-eps-as-start",
         "AdaGrad with ε inside the root steps as it does with no ε and an accumulator larger by ε, "
         "which stays larger by ε.",
-        given=[r >= 0, eps > 0],
+        given=[r >= 0, eps > 0, Equal(s, r + eps)],
         then=[Equal(bare_step, step), Equal(shifted["accumulator"], state["accumulator"] + eps)],
         twin=Equal(shifted["accumulator"], state["accumulator"]),
-        example={r: 4},
+        example={r: 4, s: 5, eps: 1},
     )
 
     settings = {"eps": eps, "rho": rho, "momentum": mu}

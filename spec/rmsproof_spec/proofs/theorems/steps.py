@@ -27,9 +27,9 @@ def write(book: Book) -> None:
     book.add(
         "rmsprop-no-memory",
         "With ρ = 0 the step is η·g/(|g| + ε).",
-        given=[t >= 1],
+        given=[t >= 1, Abs(g_t) + eps > 0],
         then=[Equal(run.step(t), eta_t * g_t / (Abs(g_t) + eps))],
-        proof=[Unfold(run.r(t), run.step(t)), by_squares(Equal(sqrt(run.r(t)), Abs(g_t)))],
+        proof=[Unfold(run.r(t)), by_squares(Equal(sqrt(run.r(t)), Abs(g_t))), Unfold(run.step(t))],
         twin=Equal(run.step(t), eta_t * g_t / (g_t + eps)),
         example={g: always(-2)},
     )
