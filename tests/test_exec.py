@@ -145,7 +145,6 @@ def test_a_process_that_does_not_start_is_a_usage_error(command, says):
         ("answer['tensors'] = []", "wrong-shape", "0 tensors, not 1"),
         ("del out['x'][0]", "wrong-shape", "x has 2 rows, not 3: the start, and"),
         ("out['accumulator'][1].pop()", "wrong-shape", "row 2 of accumulator has 2 numbers"),
-        ("out['grads'] = [[0, 0, 0], None]", "gradient-overwritten", "changed"),
     ],
 )
 def test_a_fault_is_named_and_fails_its_case_alone(statement, cause, says):
@@ -154,6 +153,11 @@ def test_a_fault_is_named_and_fails_its_case_alone(statement, cause, says):
         assert lost.cause == cause
         assert says in lost.message
         assert target.run(FINE)[0].x.shape == (3, 3)
+
+
+def test_an_overwritten_gradient_comes_with_the_trajectory():
+    with started(triggered="out['grads'] = [[0, 0, 0], None]") as target:
+        assert [target.run(job)[0].overwritten for job in (BAD, FINE)] == [True, False]
 
 
 def test_chatter_on_stderr_is_harmless_and_only_its_end_is_kept():

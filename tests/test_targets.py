@@ -220,7 +220,6 @@ def test_a_wider_state_is_passed_back_unrounded():
         (lambda x, grads: [x, x], "wrong-shape"),
         (lambda x, grads: [x, x, x[1:]], "wrong-shape"),
         (lambda x, grads: iter(lambda: [0.0] * len(x), None), "wrong-shape"),
-        (lambda x, grads: grads.fill(0) or [x] * 3, "gradient-overwritten"),
         (lambda x, grads: 1 / 0, "exception"),
         (lambda x, grads: exit(0), "exception"),
     ],

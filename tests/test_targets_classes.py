@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from rmsproof.errors import UsageError
-from rmsproof.model.job import TargetFailure, Unsupported
+from rmsproof.model.job import Unsupported
 from rmsproof.model.options import Options
 from rmsproof.targets import open_target
 from rmsproof.targets.discovery import easy_job
@@ -198,8 +198,8 @@ def test_a_gradient_used_as_scratch():
                 grads[i][...] = self.delta(i, grads[i])
                 p -= grads[i]
 
-    with pytest.raises(TargetFailure, match="gradient-overwritten"):
-        trajectories(Scratch, easy_job("adagrad", "float64", 5))
+    (trace,) = open_target(Scratch, Options()).run(easy_job("adagrad", "float64", 5))
+    assert trace.overwritten
 
 
 def test_alpha_is_rho_when_the_method_takes_the_rate():

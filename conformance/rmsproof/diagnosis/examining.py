@@ -79,12 +79,13 @@ class Diagnosis:
 
     def account_for(self, judged: list[Judged]) -> None:
         """The required cases of one format on one code path."""
-        answered = [pair for pair in judged if pair[0].sightings]
+        answered = [(o, _of_numbers(o, r, self.expected)) for o, r in judged if o.sightings]
+        answered = [pair for pair in answered if pair[1].tier == "required"]
         core, extensions, behaviour = (
             [pair for pair in answered if pair[1].section == section]
             for section in ("core", "extension", "behaviour")
         )
-        silent = _failing([pair for pair in judged if not pair[0].sightings])
+        silent = _failing([pair for pair in judged if not pair[1].violation])
         formula = self._plain_rule(core, _failing(answered))
         if formula is not None:
             formula = self._extensions(formula, extensions)
@@ -186,6 +187,13 @@ class Diagnosis:
         named = {case for f in self.found if _of_behaviour(f) for case in f.cases}
         if rest := [result for _, result in left if result.case not in named]:
             self.found.append(wording.unexplained(rest))
+
+
+def _of_numbers(outcome: Outcome, result: Result, expected: Formula) -> Result:
+    if result.cause != "gradient-overwritten":
+        return result
+    sightings = tuple(replace(seen, overwritten=False) for seen in outcome.sightings)
+    return replace(outcome, sightings=sightings).result(expected)
 
 
 def _of_behaviour(found: Finding) -> bool:

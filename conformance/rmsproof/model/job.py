@@ -66,6 +66,7 @@ class Trace(Struct, frozen=True):
 
     x: Array  # (T+1, *shape): row 0 is the start
     state: Mapping[str, Array] = {}  # (T, *shape), after each round, for each slot that is exposed
+    overwritten: bool = False  # a gradient was changed by the call that it was given to
 
 
 class Offer(Struct, frozen=True, kw_only=True):
@@ -93,8 +94,8 @@ class Unsupported(Exception):
 class TargetFailure(Exception):
     """The target did not give a usable answer.
 
-    `cause` is a stable finding id: exception, wrong-shape, gradient-overwritten, buffer-overrun,
-    bad-answer, missing-answer, crash or hang. Only an `exception` has an `intent`.
+    `cause` is a stable finding id: exception, wrong-shape, buffer-overrun, bad-answer,
+    missing-answer, crash or hang. Only an `exception` has an `intent`.
     """
 
     def __init__(self, cause: str, message: str, intent: Intent = "accident") -> None:

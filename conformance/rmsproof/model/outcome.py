@@ -23,6 +23,7 @@ class Sighting(Struct, frozen=True):
 
     observation: Observation
     column: Array  # for each position of the tensor, its column in the observation
+    overwritten: bool = False  # as in its trace
 
 
 class Outcome(Struct, frozen=True):
@@ -39,6 +40,9 @@ class Outcome(Struct, frozen=True):
             return self._failed(self.failure.cause, self.failure.message)
         verdicts = [(seen, seen.observation.held_to(formula)) for seen in self.sightings]
         figures = _figures(verdicts)
+        if any(seen.overwritten for seen in self.sightings):
+            message = "the gradient was changed by the call"
+            return self._failed("gradient-overwritten", message, **figures)
         for tensor, (seen, verdict) in enumerate(verdicts, 1):
             if verdict.wrong.any():
                 v = _violation(seen, verdict, tensor if len(verdicts) > 1 else None)
@@ -98,6 +102,7 @@ def sighting(part: Part, trace: Trace) -> Sighting:
     return Sighting(
         Observation(case, x[:, kept], {name: v[:, kept] for name, v in state.items()}, stored),
         column,
+        trace.overwritten,
     )
 
 

@@ -179,16 +179,16 @@ def traces(job: Job, answer: Answer) -> list[Trace]:
 def _trace(tensor: Tensor, outputs: Outputs, dtype: FormatName) -> Trace:
     rounds, shape = len(tensor.grads), tensor.x.shape
     x = _rounded(_array("x", outputs.x, rounds + 1, shape), dtype)
+    overwritten = False
     if outputs.grads is not None:
         kept = [t for t, g in enumerate(outputs.grads[:rounds]) if g is not None]
         after = _array("grads", [g for g in outputs.grads if g is not None], len(kept), shape)
         before = tensor.grads[kept].astype(np.float64)
-        if not np.array_equal(_rounded(after, dtype), before, equal_nan=True):
-            raise TargetFailure("gradient-overwritten", "the gradients were changed")
+        overwritten = not np.array_equal(_rounded(after, dtype), before, equal_nan=True)
     if outputs.accumulator is None:
-        return Trace(x)
+        return Trace(x, {}, overwritten)
     accumulator = _array("accumulator", outputs.accumulator, rounds, shape)
-    return Trace(x, {"accumulator": _rounded(accumulator, dtype)})
+    return Trace(x, {"accumulator": _rounded(accumulator, dtype)}, overwritten)
 
 
 def _array(name: str, rows: Rows, count: int, shape: tuple[int, ...]) -> Array:

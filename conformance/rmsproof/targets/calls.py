@@ -63,16 +63,24 @@ def numbers(value: Any, shape: tuple[int, ...], what: str) -> Array:
     return array.astype(np.longdouble if array.dtype == np.longdouble else np.float64)
 
 
+class Overwritten(Exception):
+    """A step changed its gradient. It is raised last in the step, so that the run can go on."""
+
+
 def require_intact(after: Any, before: Array) -> None:
+    if not is_intact(after, before):
+        raise Overwritten
+
+
+def is_intact(after: Any, before: Array) -> bool:
     now = np.asarray(_on_host(after))
     if (
         now.dtype == before.dtype
         and now.shape == before.shape
         and now.tobytes() == before.tobytes()
     ):
-        return
-    if not np.array_equal(now.astype(np.float64), before.astype(np.float64), equal_nan=True):
-        raise TargetFailure("gradient-overwritten", "the gradient was changed by the call")
+        return True
+    return np.array_equal(now.astype(np.float64), before.astype(np.float64), equal_nan=True)
 
 
 def _on_host(value: Any) -> Any:

@@ -61,7 +61,7 @@ class Discovery(Generic[Way]):
                     errors[dtype].append((way, TargetFailure("exception", str(reason))))
                 except TargetFailure as failure:
                     # Damage settles it too: another kind of array might only hide the damage.
-                    if failure.cause in ("gradient-overwritten", "buffer-overrun"):
+                    if failure.cause == "buffer-overrun":
                         self.found = way
                         return way
                     if failure.cause == "exception":
@@ -77,7 +77,7 @@ class Discovery(Generic[Way]):
     def _moves(self, way: Way, algorithm: Algorithm, dtype: FormatName) -> bool:
         with contained():
             traces = self.run(way, easy_job(algorithm, dtype, *self.lengths(way)))
-        return all((trace.x[-1] != trace.x[0]).any() for trace in traces)
+        return all(trace.overwritten or (trace.x[-1] != trace.x[0]).any() for trace in traces)
 
 
 def _telling(failure: TargetFailure) -> bool:

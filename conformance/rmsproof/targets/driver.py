@@ -13,7 +13,7 @@ from rmsproof_spec.rules import Algorithm, Settings
 from ..model.job import Description, Job, Offer, Target, Tensor, Trace, Unsupported
 from .arrays import Arrays, jax_precision
 from .binding import Binding
-from .calls import contained, numbers
+from .calls import Overwritten, contained, numbers
 
 Gradients: TypeAlias = dict[int, Any]  # an array or a `Sparse`, by the tensor's place in the job
 
@@ -92,6 +92,7 @@ def play(job: Job, build: Callable[[Job, list[Group]], Optimizer]) -> list[Trace
     optimizers: dict[int, Optimizer] = {}
     rows: list[list[Array]] = [[tensor.x.astype(np.float64)] for tensor in job.tensors]
     states: list[dict[str, list[Array]]] = [{} for _ in job.tensors]
+    overwritten = False
 
     def admit(t: int) -> None:
         for k, groups in instances.items():
@@ -113,7 +114,11 @@ def play(job: Job, build: Callable[[Job, list[Group]], Optimizer]) -> list[Trace
             admit(t)
         for optimizer in optimizers.values():
             present = ((i, v) for i, v in optimizer.tensors.items() if t not in v.absent)
-            optimizer.step(t, {i: v.sparse[t] if v.sparse else v.grads[t, ...] for i, v in present})
+            grads: Gradients = {i: v.sparse[t] if v.sparse else v.grads[t, ...] for i, v in present}
+            try:
+                optimizer.step(t, grads)
+            except Overwritten:
+                overwritten = True
         for i, tensor in enumerate(job.tensors):
             if t < tensor.joins:
                 rows[i].append(rows[i][0])
@@ -125,7 +130,11 @@ def play(job: Job, build: Callable[[Job, list[Group]], Optimizer]) -> list[Trace
                     numbers(values, tensor.x.shape, f"the {name}")
                 )
     return [
-        Trace(np.stack(x), {name: np.stack(v) for name, v in state.items() if len(v) == len(x) - 1})
+        Trace(
+            np.stack(x),
+            {name: np.stack(v) for name, v in state.items() if len(v) == len(x) - 1},
+            overwritten,
+        )
         for x, state in zip(rows, states, strict=True)
     ]
 

@@ -13,7 +13,7 @@ from ..model.options import Options
 from .aliases import PLURALS
 from .arrays import Arrays, declared_arrays, possible_arrays
 from .binding import Binding
-from .calls import numbers, require_intact
+from .calls import is_intact, numbers
 from .discovery import Discovery
 from .driver import USUAL_FORMATS, Route, play
 from .kernels import KERNEL_DATA, Kernel, kernel_features
@@ -59,6 +59,6 @@ def _whole_run(binding: Binding, arrays: Arrays, job: Job) -> list[Trace]:
         answer = binding.call(binding.keywords(job, tensor.settings, lr, x=x, g=grads))
         if isinstance(answer, Iterator):  # it may yield one array again and again, and never end
             answer = [numbers(row, shape, "an iterate") for row in islice(answer, rounds + 2)]
-        require_intact(grads, tensor.grads)
-        traces.append(Trace(numbers(answer, (rounds + 1, *shape), "the result")))
+        rows = numbers(answer, (rounds + 1, *shape), "the result")
+        traces.append(Trace(rows, overwritten=not is_intact(grads, tensor.grads)))
     return traces

@@ -47,7 +47,7 @@ class Packed(Struct, array_like=True):
 
 
 class Outcome(Struct, omit_defaults=True):
-    traces: list[tuple[Packed, dict[str, Packed]]] = []
+    traces: list[tuple[Packed, dict[str, Packed], bool]] = []
     unsupported: str | None = None
     failure: tuple[str, str, Intent] | None = None
 
@@ -74,8 +74,8 @@ class Isolated(Supervised):
         if outcome.failure:
             return TargetFailure(*outcome.failure)
         return [
-            Trace(x.array(), {name: v.array() for name, v in state.items()})
-            for x, state in outcome.traces
+            Trace(x.array(), {name: v.array() for name, v in state.items()}, overwritten)
+            for x, state, overwritten in outcome.traces
         ]
 
 
@@ -142,5 +142,8 @@ def _outcome(target: Target, job: Job) -> Outcome:
     except TargetFailure as failure:
         return Outcome(failure=(failure.cause, failure.message, failure.intent))
     return Outcome(
-        [(Packed.of(t.x), {name: Packed.of(v) for name, v in t.state.items()}) for t in traces]
+        [
+            (Packed.of(t.x), {name: Packed.of(v) for name, v in t.state.items()}, t.overwritten)
+            for t in traces
+        ]
     )

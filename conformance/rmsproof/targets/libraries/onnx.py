@@ -52,6 +52,7 @@ class Onnx(Optimizer):
         outputs = self.evaluator.run(None, feeds)
         for k, i in enumerate(self.x):
             self.x[i], self.sums[i] = outputs[k], outputs[len(self.x) + k]
+        for k, i in enumerate(self.x):
             require_intact(feeds[f"G{k}"], grads[i])
 
     def exposed(self, i: int) -> dict[str, Any]:
