@@ -78,6 +78,16 @@ def test_ends_that_underflow_still_hold_the_exact_step(ends, monkeypatch):
     assert dependable_rounds(RULES["adagrad"], Model.native(FORMATS["float64"]), run) == [0]
 
 
+def test_a_subnormal_end_is_scaled_outward():
+    scaled = Interval.point(ArrayEnds(), 7 * 5e-324).scaled(2.0**-8)
+    assert scaled.lo < 7 * 5e-324 < scaled.hi
+
+
+def test_an_end_that_overflowed_is_not_forgotten_in_a_reciprocal():
+    with np.errstate(all="ignore"):
+        assert np.isnan(Interval.point(ArrayEnds(), 1e200).square().reciprocal().hi)
+
+
 @pytest.mark.parametrize("ends", [np.float64, np.longdouble])
 def test_a_power_is_enclosed(ends):
     rho = np.random.default_rng(0).uniform(0, 1, 40) ** 0.01

@@ -152,7 +152,7 @@ class Interval(Generic[E]):
 
     def scaled(self, relative: E | float) -> "Interval[E]":
         """All v·(1 + δ) with |δ| ≤ relative < 1."""
-        return self._spread(relative + 2 * self.ends.epsilon)
+        return self._spread(relative + 2 * self.ends.epsilon)._underflowed(self)
 
     def padded(self, below: E, above: E | None = None) -> "Interval[E]":
         """Wider by these amounts. Rounding never changes a sign, so neither does this."""
@@ -169,7 +169,7 @@ class Interval(Generic[E]):
     def reciprocal(self) -> "Interval[E]":
         """Meaningful only where `lo` is positive."""
         ends = self.ends
-        lo, hi = (ends.where(self.lo > 0, v, 1) for v in (self.lo, self.hi))
+        lo, hi = (ends.where(self.lo <= 0, 1, v) for v in (self.lo, self.hi))  # a NaN stays one
         inverse = Interval(ends, 1 / ends.convert(hi), 1 / ends.convert(lo), True)
         return inverse._outward()._underflowed()
 
