@@ -23,6 +23,7 @@ lint: $(VENV)/.dev
 
 verify: $(VENV)/.dev  ## Recheck every proof and recompute every vector
 	$(BIN)/rmsproof prove --z3
+	$(BIN)/python spec/oracles
 	$(BIN)/rmsproof vectors verify
 
 wheel: $(VENV)/.dev  ## Install a built wheel and a git URL outside the checkout, and check with each
