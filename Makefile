@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: run test test-frameworks lint verify wheel libraries
+.PHONY: run test test-frameworks lint verify coq wheel libraries
 
 run: $(VENV)/.base  ## Check one right and one wrong example
 	$(BIN)/rmsproof check examples/right.py
@@ -12,7 +12,7 @@ run: $(VENV)/.base  ## Check one right and one wrong example
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n auto
 
-test-frameworks: $(VENV)/.frameworks  ## Also needs cc, node, npm, chromium and actionlint
+test-frameworks: $(VENV)/.frameworks  ## Also needs cc, node, npm, chromium, actionlint and Coq
 	$(BIN)/pytest -q -n 2 --dist loadfile tests/frameworks
 
 lint: $(VENV)/.dev
@@ -25,6 +25,9 @@ verify: $(VENV)/.dev  ## Recheck every proof and recompute every vector
 	$(BIN)/rmsproof prove --z3
 	$(BIN)/python spec/oracles
 	$(BIN)/rmsproof vectors verify
+
+coq: $(VENV)/.base  ## Prove the headline theorems again in Coq; needs coq and libcoq-flocq
+	$(BIN)/python spec/coq/check.py build/coq
 
 wheel: $(VENV)/.dev  ## Install a built wheel and a git URL outside the checkout, and check with each
 	bash .ci/installs

@@ -9,7 +9,7 @@ import pytest
 import sympy
 from sympy import I, Mul, Ne, Rational, nan, oo, sqrt, zoo
 
-from rmsproof_spec.proofs import smt
+from rmsproof_spec.proofs import algebra, polynomials, smt
 from rmsproof_spec.proofs.checking import check, follow, value
 from rmsproof_spec.proofs.kernel import (
     Cases,
@@ -110,6 +110,11 @@ FALLACIES = {
     "generalising-in-a-claim": ([x > 0], y > 0, Have(Every(x, x > 0)), Specialise(x, y)),
     "not-a-theorem": ([], x > 0, Use(SimpleNamespace(**vars(theorem([], x > 0))))),
     "base-cancels": ([n >= 0, n <= 0], (x + n) / x > 0, Induction(n, 0)),
+    "limit-cancels": (
+        [],
+        Limit(Sequence(k, sympy.Add(x * k, x * k, evaluate=False) / (x * k)), 2),
+        Take(0),
+    ),
     "unfolding-a-number": ([], x > 0, Unfold(x)),
 }
 
@@ -163,6 +168,20 @@ def test_only_real_algebra_gets_in(stranger):
     if stranger != "x":
         assert "is not" in refusal([], Equal(stranger, stranger))
         assert "is not" in refusal([Equal(stranger, 0)], Equal(x, x))
+
+
+@pytest.mark.parametrize(
+    "lie",
+    [
+        lambda known, _: dict.fromkeys(known, 1),
+        lambda known, _: dict.fromkeys(known, 0),
+        lambda known, _: {(polynomials.number(0), True): 1},
+    ],
+    ids=["no-cancellation", "zero-multipliers", "invented-fact"],
+)
+def test_the_search_for_a_certificate_is_not_trusted(monkeypatch, lie):
+    monkeypatch.setattr(algebra, "cancelling", lie)
+    assert refusal([x > 3], y > 3)
 
 
 def test_a_circular_proof_is_refused():

@@ -6,7 +6,7 @@ known to be ≥ 0 because it is assumed, or by the rule of signs for products, p
 (1/d)·d = 1 only where d ≠ 0 is known, and (√v)² = v only where v ≥ 0 is.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple, TypeAlias
 
@@ -14,7 +14,7 @@ import sympy
 from sympy import And, Not, Or, S
 
 from .polynomials import Polynomial, atom, coefficients, negated, number, prime, product, total
-from .simplex import Multipliers, Signed, cancelling
+from .simplex import Signed, cancelling
 from .terms import All, Claim, Conditional, Equal, If, Node, Term, Unproved
 
 MAX_CASES = 400
@@ -164,27 +164,28 @@ class Case:
 
     def excludes(self, p: Polynomial, strict: bool) -> bool:
         """Whether p > 0, or p ≥ 0 unless strict, contradicts what is known."""
-        return _certified(cancelling([*self.known, (p, strict)], through_last=True))
+        return _absurd({**self.known, (p, strict): None}, (p, strict))
 
     def impossible(self, products: Iterable[Term]) -> bool:
-        if _certified(cancelling(self.known)):
+        if _absurd(self.known):
             return True
         for term in (*(side for c in reversed(self.comparisons) for side in c[:2]), *products):
             self.consider(term)
-        if _certified(cancelling(self.known)):
+        if _absurd(self.known):
             return True
         terms, strict = zip(*self.known, strict=True)
         # Outer atoms first: an atom's identity mentions only earlier ones.
         for name in sorted(self.defined, key=prime, reverse=True):
             terms = _without_identity(terms, name)
-        return _certified(cancelling(zip(terms, strict, strict=True)))
+        return _absurd(dict.fromkeys(zip(terms, strict, strict=True)))
 
 
-def _certified(multipliers: Multipliers) -> bool:
-    """Whether this shows that its polynomials cannot all be ≥ 0, and > 0 where marked."""
+def _absurd(known: Collection[Signed], suspect: Signed | None = None) -> bool:
+    """Whether there is a certificate that these cannot all be ≥ 0, and > 0 where marked."""
+    multipliers = cancelling(known, suspect)
     return (
         any(strict for _, strict in multipliers)
-        and all(m > 0 for m in multipliers.values())
+        and all(signed in known and m > 0 for signed, m in multipliers.items())
         and not total(*(product(number(m), p) for (p, _), m in multipliers.items())).terms
     )
 

@@ -45,6 +45,12 @@ def _check_variable(node: Term) -> None:
         _refuse(node, "a variable whose only assumption, if any, is `integer`")
 
 
+def _check_simplified(node: Term) -> None:
+    """What was built with `evaluate=False` could cancel later, when a variable is only renamed."""
+    if node != node.func(*node.args):
+        _refuse(node, "in the form that SymPy gives it")
+
+
 def check_sequence(node: Term) -> None:
     if isinstance(node, Sequence) and node.args[0].is_integer:
         _check_variable(node.args[0])
@@ -72,8 +78,7 @@ def check_term(node: Term) -> None:
     elif node.is_Add or node.is_Mul or (node.is_Pow and (2 * node.exp).is_Integer):
         for argument in node.args:
             check_term(argument)
-        if not node.is_Add and node != node.func(*node.args):  # it could cancel unseen, later on
-            _refuse(node, "in the form that SymPy gives it")
+        _check_simplified(node)
     elif not node.is_Rational:
         _refuse(node, "a term of real algebra")
 
@@ -92,6 +97,7 @@ def check_claim(node: Claim) -> None:
     elif isinstance(node, All | And | Or | Not) or (isinstance(node, If) and len(node.args) == 2):
         for member in node.args:
             check_claim(member)
+        _check_simplified(node)
     elif isinstance(node, Equal | sympy.Rel) and len(node.args) == 2:
         for side in node.args:
             check_term(side)

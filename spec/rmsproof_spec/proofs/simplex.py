@@ -13,13 +13,13 @@ Signed: TypeAlias = tuple[Polynomial, bool]  # a polynomial that is ≥ 0, and w
 Multipliers: TypeAlias = dict[Signed, Rational]
 
 
-def cancelling(known: Iterable[Signed], through_last: bool = False) -> Multipliers:
+def cancelling(known: Iterable[Signed], suspect: Signed | None = None) -> Multipliers:
     """Multipliers > 0 with which some of these, one of them strict, sum to 0; or else {}.
 
-    With `through_last`, the search may give up once it is clear that the last can play no part.
+    The search gives up once it is clear that the suspect, if one is named, can play no part.
     """
     rows = list(map(_with_signs, known))
-    last = rows[-1]
+    needed = _with_signs(suspect)[3] if suspect else 0
     while True:  # leave out each polynomial with a monomial that no other can cancel
         above = below = 0
         for _, positive, negative, _ in rows:
@@ -27,7 +27,7 @@ def cancelling(known: Iterable[Signed], through_last: bool = False) -> Multiplie
             below |= negative
         if not (lonely := above ^ below):
             return _solved(tuple(row[0] for row in rows))
-        if through_last and last[3] & lonely:
+        if needed & lonely:
             return {}
         rows = [row for row in rows if not row[3] & lonely]
 
