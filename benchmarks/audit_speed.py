@@ -6,20 +6,22 @@ Run: python benchmarks/audit_speed.py
 import time
 
 import torch
+from torch import bfloat16, float16, float32, float64
 
 import rmsproof
 
 RUNS = [
     # rounds, parameters, format, the size of x, and torch's settings beyond its defaults
-    (10, 1_000, torch.float32, 1, {}),
-    (10, 400_000, torch.float32, 1, {}),
-    (10, 4_000_000, torch.float32, 1, {}),
-    (10, 4_000_000, torch.float32, 0.02, {}),
-    (1_000, 40_000, torch.float32, 1, {}),
-    (10_000, 100, torch.float32, 1, {}),
-    (10, 1_000_000, torch.float32, 1, {"momentum": 0.9}),
-    (10, 1_000_000, torch.float64, 1, {}),
-    (10, 1_000_000, torch.bfloat16, 0.02, {}),
+    (10, 1_000, float32, 1, {}),
+    (10, 4_000_000, float32, 1, {}),
+    (10, 4_000_000, float32, 0.02, {}),
+    (10, 1_000_000, float32, 1, {"momentum": 0.9}),
+    (10, 1_000_000, float64, 1, {}),
+    (10, 1_000_000, bfloat16, 0.02, {}),
+    (10, 1_000_000, float16, 0.02, {"eps": 1e-3}),
+    (600, 40_000, float32, 1, {"momentum": 0.9, "weight_decay": 0.01}),
+    (1_000, 40_000, float32, 1, {}),
+    (3_000, 1_000, float32, 1, {}),
 ]
 
 
@@ -34,9 +36,9 @@ def record(rounds, size, dtype, scale, settings):
 
 
 def replay(x, grads, settings):
-    p = x[0].to(torch.float64, copy=True)
+    p = x[0].to(float64, copy=True)
     optimizer = torch.optim.RMSprop([p], **settings)
-    tolerance = 0.1 if x.dtype == torch.bfloat16 else 1e-3  # loose enough for these runs to pass
+    tolerance = 0.1 if x.dtype.itemsize == 2 else 1e-3  # loose enough for these runs to pass
     for after, g in zip(x[1:], grads, strict=True):
         p.grad = g.double()
         optimizer.step()
@@ -44,32 +46,32 @@ def replay(x, grads, settings):
 
 
 def audit(x, grads, settings):
-    assert rmsproof.audit(x, grads, lr=0.01, rho=0.99, eps=1e-8, **settings).passed
+    assert rmsproof.audit(x, grads, **{"lr": 0.01, "rho": 0.99, "eps": 1e-8} | settings).passed
 
 
 def seconds(way, *arguments):
-    """The best of several runs, after one to warm up."""
+    """On the clock and of the CPUs: each the best of several runs, after one to warm up."""
     way(*arguments)
-    times = []
-    while len(times) < 3 or (sum(times) < 1 and len(times) < 30):
-        start = time.perf_counter()
+    wall, cpu = [], []
+    while len(wall) < 3 or (sum(wall) < 1 and len(wall) < 30):
+        start = time.perf_counter(), time.process_time()
         way(*arguments)
-        times.append(time.perf_counter() - start)
-    return min(times)
+        wall.append(time.perf_counter() - start[0])
+        cpu.append(time.process_time() - start[1])
+    return min(wall), min(cpu)
 
 
 def main():
     print(f"Millions of updates a second, on {torch.get_num_threads()} threads.\n")
-    print("| run | T | d | audit | replay | ratio |\n| --- |" + " ---: |" * 5)
+    print("| run | T | d | audit | replay | ratio | in CPU time |\n| --- |" + " ---: |" * 6)
     for rounds, size, dtype, scale, settings in RUNS:
         x, grads = record(rounds, size, dtype, scale, settings)
-        ours, theirs = (
-            grads.numel() / seconds(w, x, grads, settings) / 1e6 for w in (audit, replay)
-        )
-        name = ", ".join([str(dtype).removeprefix("torch."), f"x about {scale}", *settings])
-        print(
-            f"| {name} | {rounds:,} | {size:,} | {ours:.1f} | {theirs:.1f} | {ours / theirs:.1f}× |"
-        )
+        ours, theirs = (seconds(way, x, grads, settings) for way in (audit, replay))
+        name = [str(dtype).removeprefix("torch."), f"x about {scale}"]
+        cells = [", ".join(name + [s for s in settings if s != "eps"]), f"{rounds:,}", f"{size:,}"]
+        cells += (f"{grads.numel() / wall / 1e6:,.0f}" for wall, _ in (ours, theirs))
+        cells += (f"{slow / fast:.1f}×" for fast, slow in zip(ours, theirs, strict=True))
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

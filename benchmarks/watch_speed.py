@@ -1,10 +1,9 @@
-"""What `rmsproof.watch` adds to a step, as a multiple of the optimizer's own unfused step.
+"""What `rmsproof.watch` adds to a whole training iteration: forward, backward and step.
 
 Run: python benchmarks/watch_speed.py
 
-Spells with and without the watch alternate, so that both meet the same state of the allocator and the
-machine. Each time is the lower quartile: glibc now and then returns the step's temporaries to the
-system, and faulting them in again takes several times as long as the step.
+The watch does all its work inside `step`, so its cost is the difference between the steps of two
+optimizers that take turns, one of them watched. Times are medians, after iterations to warm up.
 """
 
 import statistics
@@ -16,81 +15,61 @@ from torch.optim import Adagrad, RMSprop
 
 import rmsproof
 
-MOMENTUM = {"momentum": 0.9}
-EVERYTHING = {"momentum": 0.9, "centered": True, "weight_decay": 1e-4}
-SIZES = [(1, 100), (20, 1_000), (20, 20_000), (10, 100_000), (1, 10**6), (1, 4 * 10**6), (4, 10**7)]
+TOKENS, WIDTH = (128, 8), 256
+WARM_UP, ITERATIONS = 2, 7
+PATIENCE = 8  # seconds for one optimizer's passes, which in float16 are very slow on most CPUs
 OPTIMIZERS = [
     (RMSprop, {}, float32),
     (Adagrad, {}, float32),
-    (RMSprop, MOMENTUM, float32),
-    (RMSprop, EVERYTHING, float32),
+    (RMSprop, {"momentum": 0.9}, float32),
+    (RMSprop, {"momentum": 0.9, "centered": True, "weight_decay": 1e-4}, float32),
     (RMSprop, {}, float64),
     (RMSprop, {}, bfloat16),
     (RMSprop, {"eps": 1e-3}, float16),
 ]
 
 
-def tensors(count, size, dtype):
-    """Weights of a usual size, whose gradients take turns."""
-    parameters = [(0.05 * torch.randn(size)).to(dtype) for _ in range(count)]
-    grads = [[torch.randn_like(p) for p in parameters] for _ in range(2)]
-
-    def backward():
-        grads.reverse()
-        for p, g in zip(parameters, grads[0], strict=True):
-            p.grad = g
-
-    return parameters, backward
+def timed(work):
+    """Seconds on the clock, and of the CPUs."""
+    wall, cpu = time.perf_counter(), time.process_time()
+    work()
+    return time.perf_counter() - wall, time.process_time() - cpu
 
 
-def network(dtype):
-    """A transformer of 3.2 million parameters, with a forward and a backward pass between steps."""
-    layers = (nn.TransformerEncoderLayer(256, 4, 1024, dropout=0) for _ in range(4))
+def measure(kind, settings, dtype):
+    """On a transformer of 3.2 million parameters: its passes, its step, and a watched step."""
+    torch.manual_seed(0)
+    layers = (nn.TransformerEncoderLayer(WIDTH, 4, 1024, dropout=0) for _ in range(4))
     model = nn.Sequential(*layers).to(dtype)
+    plain, watched = (kind(model.parameters(), lr=1e-4, **settings) for _ in range(2))
 
-    def backward():
+    def passes():
         model.zero_grad()
-        inputs = torch.randn(4, 2, 256).to(dtype)
+        inputs = torch.randn(*TOKENS, WIDTH).to(dtype)
         (model(inputs) - inputs.flip(0)).square().mean().backward()
 
-    return list(model.parameters()), backward
-
-
-def spell(optimizer, backward):
-    times = []
-    while len(times) < 6 or (sum(times) < 0.1 and len(times) < 30):
-        backward()
-        start = time.perf_counter()
-        optimizer.step()
-        times.append(time.perf_counter() - start)
-    return times[2:]
-
-
-def cell(kind, settings, parameters, backward):
-    optimizer, plain, watched = kind(parameters, lr=1e-3, foreach=False, **settings), [], []
-    for _ in range(5):
-        plain += spell(optimizer, backward)
-        with rmsproof.watch(optimizer) as watch:
-            watched += spell(optimizer, backward)
-        assert not watch.report.violations and watch.report.updates
-    plain, watched = (statistics.quantiles(times)[0] for times in (plain, watched))
-    return f"{watched / plain - 1:.1f}× ({1e3 * plain:.3g})"
+    times = {passes: [], plain.step: [], watched.step: []}
+    with rmsproof.watch(watched) as watch:
+        for step in [plain.step, watched.step] * (WARM_UP + ITERATIONS):
+            if sum(wall for wall, _ in times[passes]) < PATIENCE:  # else the gradients stay
+                times[passes].append(timed(passes))
+            times[step].append(timed(step))
+    assert watch.report.updates and not watch.report.violations, watch.report
+    medians = [map(statistics.median, zip(*t[-ITERATIONS:], strict=True)) for t in times.values()]
+    return list(zip(*medians, strict=True))
 
 
 def main():
-    print("Each cell is what the watch adds: a multiple of the step (whose milliseconds follow).\n")
-    heads = ["optimizer", *(f"{count} × {size:,}" for count, size in SIZES), "transformer"]
-    print(f"| {' | '.join(heads)} |\n| --- |" + " ---: |" * (len(heads) - 1))
+    print(f"A batch of {TOKENS[0] * TOKENS[1]:,} tokens, on {torch.get_num_threads()} threads.\n")
+    print("| optimizer | iteration | watch | added | in CPU time |\n| --- |" + " ---: |" * 4)
     for kind, settings, dtype in OPTIMIZERS:
-        torch.manual_seed(0)
-        cells = [cell(kind, settings, *tensors(*size, dtype)) for size in SIZES]
-        cells.append(cell(kind, settings, *network(dtype)))
-        name = [
-            kind.__name__,
-            str(dtype).removeprefix("torch."),
-            *(s for s in settings if s != "eps"),
-        ]
-        print(f"| {', '.join(name)} | {' | '.join(cells)} |", flush=True)
+        clocks = measure(kind, settings, dtype)
+        costs = [(passes + step, watched - step) for passes, step, watched in clocks]
+        name = [kind.__name__, str(dtype).removeprefix("torch.")]
+        cells = [", ".join(name + [s for s in settings if s != "eps"])]
+        cells += (f"{1e3 * seconds:,.0f} ms" for seconds in costs[0])
+        cells += (f"{added / iteration:.1%}" for iteration, added in costs)
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

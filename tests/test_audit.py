@@ -1,4 +1,5 @@
 import json
+import resource
 import subprocess
 import sys
 import tracemalloc
@@ -10,7 +11,7 @@ from safetensors.numpy import save_file
 from command_line import rmsproof as cli
 from recorded import SETTINGS, recorded, train
 from rmsproof import UsageError, audit
-from rmsproof.auditing.workers import WORTH_A_THREAD, share_out
+from rmsproof.auditing import sweep
 from rmsproof_spec import DomainError
 from rmsproof_spec.formats import FORMATS
 
@@ -84,7 +85,7 @@ def test_the_reference_takes_either_convention_and_a_dialect_only_its_own(lr_ins
     run = recorded(rounds=3, lr_inside=lr_inside, decoupled=decoupled, **settings)
     report = audit(*run, **settings)
     assert report.passed
-    assert ("inside" in report.notes[0], "decoupled" in report.notes[1]) == (lr_inside, decoupled)
+    assert ("inside" in report.notes[0], "decoupled" in report.notes[0]) == (lr_inside, decoupled)
     assert audit(*run, dialect="torch", **settings).passed == (not (lr_inside or decoupled))
 
 
@@ -107,7 +108,7 @@ def test_drowned_steps_never_make_a_pass():
     x, grads[:, 0] = np.full_like(x, 100), 0
     report = audit(x, grads, **SETTINGS)
     assert (report.exit_status, report.judged, report.unjudged.drowned) == (2, 6, 216)
-    assert "NOT JUDGED" in str(report) and "drown in x" in str(report)
+    assert str(report).startswith("NOT CHECKED") and "drown in x" in str(report)
     assert audit(x[:1], grads[:0], **SETTINGS).exit_status == 2
 
 
@@ -123,27 +124,104 @@ def test_a_stalled_accumulator_is_a_hazard():
     assert (strict.exit_status, ids(strict)) == (1, ["hazard"])
 
 
-def test_an_epsilon_that_underflows_is_a_hazard_only_if_it_shows():
+def test_an_epsilon_that_underflows_fails_only_if_it_shows():
     x, grads = recorded("float16", rounds=3)
     grads[:, 5] = 0
     settings = SETTINGS | {"eps": 1e-8}
     report = audit(train(x[0], grads, **settings), grads, **settings)
-    [hazard] = report.hazards
-    assert (hazard.id, hazard.first.index, report.not_finite.round) == ("not-finite", (5,), 2)
-    assert report.passed and "not finite in round 2" in " ".join(str(report).split())
+    [hazard], [finding] = report.hazards, report.findings
+    assert (hazard.id, hazard.count, hazard.first.index) == ("not-finite", 1, (5,))
+    assert (report.exit_status, finding.id, report.not_finite.round) == (1, "not-finite", 2)
+    assert "ε underflowed" in finding.message and report.unjudged.not_finite == 2
     wide = train(x[0].astype(np.float32), grads.astype(np.float32), **settings).astype(np.float16)
     assert audit(wide, grads, strict=True, **settings).passed
 
 
-def test_a_run_is_judged_until_it_turns_non_finite():
+@pytest.mark.parametrize(
+    ("gradients", "settings", "cause"),
+    [
+        (np.linspace(1, 2, 20), {"centered": True, "eps": 1e-8}, "the variance went negative"),
+        (np.array([1, 3e38]), {"lr": 2}, "g² overflowed"),
+    ],
+)
+def test_finite_numbers_that_become_nan_fail_with_the_cause(gradients, settings, cause):
+    grads, settings = np.tile(gradients.astype(np.float32), (300, 1)), SETTINGS | settings
+    x = train(np.zeros_like(grads[0]), grads, **settings)
+    x[1:, grads[0] > 1e38] = np.nan  # as from η·g / ∞, in that order
+    report = audit(x, grads, **settings)
+    assert (report.exit_status, report.violations, ids(report)) == (1, 0, ["not-finite"])
+    assert cause in " ".join(str(report).split())
+
+
+def test_a_value_that_is_not_finite_takes_out_only_its_coordinate():
     x, grads = recorded()
-    grads[3, 7], x[4:] = np.inf, x[3]  # the optimizer skips the round, and all after it
+    grads[2, 7] = np.nan
+    report = audit(x := train(x[0], grads, **SETTINGS), grads, **SETTINGS)
+    assert report.passed and (report.rounds, report.updates) == (6, 6 * 37)
+    assert (report.unjudged.not_finite, report.judged) == (4, 6 * 37 - 4)
+    assert (report.not_finite.round, report.not_finite.index) == (3, (7,))
+    x[3:, 1] += 0.1  # in the very round
+    x[6, 2] = np.nan  # with no cause
     report = audit(x, grads, **SETTINGS)
-    assert report.passed and (report.rounds, report.updates) == (3, 3 * 37)
-    assert (report.not_finite.round, report.not_finite.index) == (4, (7,))
-    x[2:, 1] = np.nan  # with no cause
+    assert (report.violations, report.first.round, report.worst.round) == (2, 3, 6)
+
+
+def test_a_gradient_that_is_not_finite_and_is_clipped_unseen_leaves_its_coordinate_unjudged():
+    x, grads = recorded()
+    grads[2, 7] = np.inf
     report = audit(x, grads, **SETTINGS)
-    assert (report.exit_status, report.first.round, report.first.index) == (1, 2, (1,))
+    assert report.passed and (report.unjudged.not_finite, report.zero_steps) == (4, 0)
+
+
+def with_skips(run, *rounds):
+    x, grads = run
+    for t in rounds:
+        x, grads = np.insert(x, t, x[t], axis=0), np.insert(grads, t, 1, axis=0)
+    return x, grads
+
+
+def test_a_round_that_a_loss_scaler_skipped_leaves_no_trace():
+    settings = {"lr": 0.01, "eps": 1e-3, "lr_decay": 0.3, "momentum": 0.5}
+    runs = [with_skips(recorded(rho=None, seed=seed, **settings), 0, 3) for seed in (0, 1)]
+    x, grads = (dict(zip("ab", pair, strict=True)) for pair in zip(*runs, strict=True))
+    assert audit(x, grads, algorithm="adagrad", **settings).exit_status == 1  # it has no reason
+    grads["a"][0, 30] = grads["b"][3, 2] = np.inf
+    report = audit(x, grads, algorithm="adagrad", **settings)
+    assert report.passed and (report.rounds, report.updates) == (8, 8 * 74)
+    assert (report.unjudged.skipped, report.judged_share) == (2 * 74, 0.75)
+    assert (report.not_finite.tensor, report.not_finite.round) == ("a", 1)
+    x["b"][7:, 4] += 1e-3
+    report = audit(x, grads, algorithm="adagrad", **settings)
+    assert (report.violations, report.first.round) == (1, 7)
+
+
+def test_a_tensor_that_stands_still_while_others_move_has_not_skipped_the_round():
+    (a, a_grads), (b, b_grads) = recorded(), with_skips(recorded(rounds=5), 5)
+    a_grads[5, 0], a[6, 0] = np.nan, np.nan
+    report = audit({"a": a, "b": b}, {"a": a_grads, "b": b_grads}, **SETTINGS)
+    assert [tensor.violations for tensor in report.tensors] == [0, 37]
+
+
+def test_a_wrong_run_is_diagnosed_across_a_skipped_round_and_a_nan():
+    x, grads = with_skips(recorded(inside=True), 1)
+    grads[1, 0], grads[3, 5], x[4:, 5] = np.inf, np.nan, np.nan
+    assert ids(audit(x, grads, **SETTINGS)) == ["eps-inside-root"]
+
+
+def test_a_run_that_is_mostly_not_finite_or_never_moves_is_not_checked():
+    x, grads = recorded()
+    grads[2] = np.nan
+    report = audit(train(x[0], grads, **SETTINGS), grads, **SETTINGS)
+    assert (report.exit_status, report.judged) == (2, 74) and "most updates" in str(report)
+    report = audit(x[[0] * 7], np.zeros_like(grads), **SETTINGS)
+    assert (report.exit_status, report.zero_steps) == (2, 222) and "nothing moved" in str(report)
+
+
+def test_zero_steps_are_shown_apart():
+    x, grads = recorded(shape=(40,))
+    grads[:, 10:] = 0
+    text = " ".join(str(audit(train(x[0], grads, **SETTINGS), grads, **SETTINGS)).split())
+    assert "only 25% of 240 updates could be judged, besides 75% that were zero steps" in text
 
 
 def test_the_format_may_be_narrower_than_the_arrays():
@@ -224,13 +302,30 @@ def test_a_damaged_file_gets_a_message(tmp_path, name):
         file.write_bytes(whole[:length])
         with pytest.raises(UsageError, match="truncated"):
             audit(tmp_path / name, **SETTINGS)
+    outcomes = set()
     for position in (*range(0, 140, 2), *range(len(whole) - 130, len(whole), 3)):
         file.write_bytes(whole[:position] + b"\xf9" + whole[position + 1 :])
         try:
-            audit(tmp_path / name, **SETTINGS | {"eps": 0})
-        except (UsageError, DomainError):
-            continue
-        raise AssertionError("an ε of zero is refused even where the file can be read")
+            outcomes.add(audit(tmp_path / name, **SETTINGS).exit_status)
+        except UsageError:
+            outcomes.add("refused")
+    # Damage to the numbers themselves reaches the kernel, unless a checksum catches it.
+    assert "refused" in outcomes and len(outcomes) > 1
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_a_trace_may_have_more_tensors_than_a_process_may_have_open_files(tmp_path, name):
+    start = np.array([0.5, 2], np.float32)
+    run = dict(zip(("x", "grads"), recorded(shape=(2,), rounds=2, start=start), strict=True))
+    run["accumulator"] = start
+    SAVERS[name](tmp_path / name, {f"{k}.{n}": v for k in range(300) for n, v in run.items()})
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    try:
+        report = audit(tmp_path / name, **SETTINGS)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert report.passed and len(report.tensors) == 300
 
 
 @pytest.mark.parametrize(
@@ -262,36 +357,42 @@ def test_a_tensors_name_stays_text(tmp_path):
     assert outcome.status == 1 and "\x1b" not in outcome.out
 
 
-def test_a_mapped_trace_is_never_copied_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr("rmsproof.auditing.workers.cores", lambda: 1)
-    x, grads = recorded(rounds=10, shape=(500, 1000))
-    np.savez(tmp_path / "run.npz", x=x, grads=np.asfortranarray(grads))
-    audit(*recorded(), **SETTINGS)
-    tracemalloc.start()
-    assert audit(tmp_path / "run.npz", **SETTINGS).passed
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < x.nbytes / 3
+def test_memory_does_not_grow_with_a_trace(tmp_path, monkeypatch):
+    monkeypatch.setattr(sweep, "cores", lambda: 1)
+    peaks = []
+    for rows in (600, 300, 600):  # the first time it compiles
+        x, grads = recorded(rounds=10, shape=(rows, 1000))
+        np.savez(tmp_path / "run.npz", x=x, grads=np.asfortranarray(grads))
+        tracemalloc.start()
+        assert audit(tmp_path / "run.npz", **SETTINGS).passed
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.1 * peaks[1] and peaks[2] < x.nbytes / 3
 
 
-def test_an_interrupt_stops_all_the_workers():
-    def endless():
-        while True:
-            yield 1
+def test_progress_adds_up_and_an_interrupt_stops_all_the_workers(monkeypatch):
+    monkeypatch.setattr(sweep, "TILE", dict.fromkeys(sweep.TILE, 1000))
+    run, heard = recorded(shape=(40_000,), momentum=0.9), []
+    audit(*run, momentum=0.9, dialect="torch", progress=lambda *n: heard.append(n), **SETTINGS)
+    assert sum(done for done, _ in heard) == heard[0][1] == run[1].size
 
-    def interrupt(count):
-        raise KeyboardInterrupt
+    def interrupt(done, total):
+        heard.append(done)
+        if len(heard) == 1:
+            raise KeyboardInterrupt
 
+    tiles, heard = len(heard), []
     with pytest.raises(KeyboardInterrupt):
-        share_out([iter([endless(), endless()])], 4 * WORTH_A_THREAD, interrupt)
+        audit(*run, momentum=0.9, dialect="torch", progress=interrupt, **SETTINGS)
+    assert len(heard) < tiles / 2
 
 
-def test_a_passing_audit_imports_neither_sympy_nor_a_framework():
+def test_a_small_audit_imports_no_sympy_framework_or_compiler():
     script = (
         "import sys, numpy, rmsproof\n"
         "x = numpy.array([[0.0], [-1.0]])\n"
         "assert rmsproof.audit(x, [[2.0]], algorithm='adagrad', lr=2, eps=2).passed\n"
-        "assert not {'sympy', 'torch'} & set(sys.modules)"
+        "assert not {'sympy', 'torch', 'numba'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
 

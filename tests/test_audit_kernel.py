@@ -1,30 +1,33 @@
-"""The generated kernel, with its screen, against `band.band` and `band.judge`."""
+"""The three traced tests against `band` and `judge`, and Numba against NumPy."""
+
+import sys
+import types
 
 import numpy as np
 import pytest
 
 import rmsproof
-from recorded import train
-from rmsproof.auditing import kernel
-from rmsproof.auditing.codes import BINS, EDGES, Bin, Kind
-from rmsproof.auditing.kernel import Kernel, Tile
-from rmsproof.auditing.plan import Plan
-from rmsproof.auditing.sweep import Recording, tallied
-from rmsproof.auditing.tally import Tally
-from rmsproof_spec.band.bounds import Run, band, judge
+from catalogued import each_deviation, formula_and_settings
+from recorded import SETTINGS, recorded, train
+from rmsproof.auditing import explaining, judging, kernels, sweep
+from rmsproof.auditing.recordings import Recording
+from rmsproof.auditing.tally import BREAKDOWNS, EDGES, Kind
+from rmsproof_spec.band.bounds import JUDGED_WITHIN, Run, band, judge
 from rmsproof_spec.band.rounding import Model
-from rmsproof_spec.deviations import CATALOGUE, Change, Formula
+from rmsproof_spec.deviations import Formula
 from rmsproof_spec.formats import FORMATS
-from rmsproof_spec.rules import Settings
+from rmsproof_spec.rules import ADAGRAD, RMSPROP, Rule, Settings, Slot
+from rmsproof_spec.tracing.loop import Loop
+from rmsproof_spec.tracing.tracer import Graph, Varies
 
-ROUNDS, COLUMNS = 8, 2003
+ROUNDS = 8
+EVERYTHING = {"rho": 0.75, "eps": 1e-3, "momentum": 0.9, "centered": True, "weight_decay": 0.01}
 
 
-def rough_run(fmt, settings, spread, seed=0, columns=COLUMNS):
+def rough_run(fmt, settings, spread, columns=2003):
     """Values of all sizes, zeros and dyadics, with steps that are then knocked about their bands."""
-    rng = np.random.default_rng(seed)
-    # Neighbours share a scale and a fate, so that the screen gets to clear whole vectors.
-    scale, size, knock = (np.repeat(v, 8)[:columns] for v in rng.random((3, columns)))
+    rng = np.random.default_rng(0)
+    scale, size, knock = rng.random((3, columns))
     scale = 2.0 ** np.round(spread * (2 * scale - 1))
     grads = scale * rng.choice([0, 1, -0.5, 0.3, -1.7], (ROUNDS, columns)) * (scale != 2)
     grads *= np.where(rng.random(columns) < 0.8, rng.uniform(0.5, 2, grads.shape), 1)
@@ -32,138 +35,141 @@ def rough_run(fmt, settings, spread, seed=0, columns=COLUMNS):
     lr = rng.choice([0.01, 2.0**-6, 0.3], ROUNDS)
     with np.errstate(all="ignore"):
         grads = grads.astype(fmt.dtype)
-        x = train(start.astype(fmt.dtype), grads, lr, **settings.given()).astype(np.float64)
+        x = train(start.astype(fmt.dtype), grads, lr, **settings).astype(np.float64)
         knocks = rng.integers(-1, 2, x.shape) * np.where(knock < 0.5, 0, 2 ** (14 * (knock - 0.5)))
         x = (x * (1 + knocks * fmt.u)).astype(fmt.dtype)
     return x, grads, lr
 
 
-def expected_table(formula, fmt, settings, x, grads, lr):
+def tally_of(formula, fmt, settings, x, grads, lr):
+    run = Recording("x", x, grads, lr, Settings(**settings), fmt)
+    return sweep.tallied([run], [[range(len(grads))]], formula)[0]
+
+
+def assert_verdicts_are_the_bands(formula, fmt, settings, x, grads, lr):
+    tally, rule = tally_of(formula, fmt, settings, x, grads, lr), formula.rule
     x, grads = x.astype(np.float64), grads.astype(np.float64)
-    run, rule = Run(settings, lr, x, grads), formula.rule
-    models = [model(fmt).under(rule) for model in (Model.native, Model.wide)]
-    bounds = [band(rule, model, run) for model in models]
-    native, wide = (judge(b, x, models[0].parameters) for b in bounds)
-    usable = np.isfinite(x[:-1]) & np.isfinite(grads)
-    kinds = np.select(
-        [~usable, native.wrong, ~np.isfinite(x[1:]), wide.wrong],
-        [Kind.UNUSABLE, Kind.X, Kind.BLOWN, Kind.IMPRECISE],
+    run, parameters = Run(settings, lr, x, grads), Model.native(fmt).under(rule).parameters
+    bounds = [band(rule, model(fmt), run) for model in (Model.native, Model.wide)]
+    native, wide = (judge(b, x, parameters) for b in bounds)
+    usable = np.logical_and.accumulate(np.isfinite(x[:-1]) & np.isfinite(grads))
+    wrong = usable & native.wrong
+    broken = usable & ~wrong & ~np.isfinite(x[1:])
+    assert (tally.updates, tally.violations) == (grads.size, wrong.sum())
+    assert sum(tally.kinds[kind] for kind in BREAKDOWNS) == broken.sum()
+    assert tally.kinds[Kind.IMPRECISE] == (usable & wide.wrong & ~wrong & ~broken).sum()
+    if wrong.any():
+        assert tally.first[Kind.VIOLATION][:2] == tuple(np.argwhere(wrong)[0])
+    # All that the band vouches for is judged, and beyond that only steps near the exact one.
+    with np.errstate(all="ignore"):
+        exact = bounds[0].step
+        near = abs(x[:-1] - x[1:] - exact) + native.slack <= 2 * JUDGED_WITHIN * abs(exact)
+    assert (
+        (usable & native.judged).sum()
+        <= tally.judged
+        <= (native.judged | near | (exact == 0)).sum()
     )
-    bins = np.where(bounds[0].step == 0, Bin.ZERO, Bin.ERROR + np.searchsorted(EDGES, native.error))
-    codes = np.where(native.judged, bins, 0) + BINS * kinds
-    on_an_edge = (native.error > 0) & (abs(native.error[..., None] - EDGES) < 1e-5).any(axis=-1)
-    table = np.bincount(codes.ravel(), minlength=BINS * len(Kind)).reshape(-1, BINS)
-    return table, on_an_edge.sum()
+    return tally
 
 
-def kernel_table(formula, fmt, settings, x, grads, lr):
-    """With all columns through all rounds, and the reasons for not judging taken together."""
-    stream = np.float64 if fmt.name == "float64" else np.float32
-    k, tally = Kernel(Plan(formula, fmt, tuple(settings.given())), stream), Tally()
-    fixed, x = k.fixed(settings), x.astype(stream)
-    state = k.initial(fixed).repeat(x.shape[1], axis=1)
-    tile = Tile(k, (x[:-1], x[1:], grads.astype(stream)), state, tally)
-    tile.run(fixed, k.schedule(lr, 0), (0, 0))
-    table = tally.table.copy()
-    table[:, 0], table[:, 1 : Bin.ZERO] = table[:, : Bin.ZERO].sum(axis=1), 0
-    return table
-
-
-def assert_same_verdicts(formula, fmt, settings, spread, columns=COLUMNS):
-    inputs = (formula, fmt, settings, *rough_run(fmt, settings, spread, columns=columns))
-    got, (expected, ties) = kernel_table(*inputs), expected_table(*inputs)
-    if fmt.name == "float64":
-        # `band` rounds its ends outward to float64, by up to 2u; the kernel keeps them as they are.
-        gained = got[Kind.X].sum() - expected[Kind.X].sum()
-        assert 0 <= gained <= 0.1 * expected[Kind.X].sum()
-        assert got[Kind.BLOWN].sum() == expected[Kind.BLOWN].sum()
-        assert abs(got[:, 0].sum() - expected[:, 0].sum()) <= 2
-        return got
-    assert got.sum(axis=1).tolist() == expected.sum(axis=1).tolist()
-    assert got[:, : Bin.ERROR].tolist() == expected[:, : Bin.ERROR].tolist()
-    assert abs(got - expected).sum() <= 2 * ties
-    return got
+@pytest.fixture(params=[False, True], ids=["numpy", "numba"])
+def compiled(request, monkeypatch):
+    monkeypatch.setattr(judging, "LARGE", 0 if request.param else np.inf)
 
 
 @pytest.mark.parametrize("dtype", FORMATS)
 @pytest.mark.parametrize(
-    ("algorithm", "settings"),
+    ("rule", "settings"),
     [
-        ("rmsprop", Settings(rho=0.9, eps=1e-8)),
-        ("adagrad", Settings(eps=1e-3, start=0.1, maximize=True)),
-        ("rmsprop", Settings(rho=0.75, eps=1e-3, momentum=0.9, centered=True, weight_decay=0.01)),
-        ("adagrad", Settings(eps=1e-3, lr_decay=0.1)),
+        (RMSPROP, {"rho": 0.9, "eps": 1e-8}),
+        (RMSPROP, EVERYTHING),
+        (ADAGRAD, {"eps": 1e-3, "start": 0.1, "maximize": True, "lr_decay": 0.1}),
     ],
 )
-def test_the_verdicts_are_the_bands(algorithm, settings, dtype):
+def test_the_verdicts_are_the_bands(rule, settings, dtype, monkeypatch):
     fmt = FORMATS[dtype]
-    table = assert_same_verdicts(Formula(algorithm), fmt, settings, 0.7 * np.log2(fmt.huge))
-    assert table[Kind.X].sum() > 100 and table[Kind.FINE, Bin.ZERO :].sum() > 100
+    run = rough_run(fmt, settings, 0.7 * np.log2(fmt.huge))
+    monkeypatch.setattr(judging, "LARGE", np.inf)
+    tally = assert_verdicts_are_the_bands(Formula(rule), fmt, settings, *run)
+    assert tally.violations > 100 and tally.judged > 1000
 
 
-@pytest.mark.parametrize("rho", [0.0, 0.999, 1 - 2.0**-23])
-@pytest.mark.parametrize("eps", [1e-30, 1e-8, 5.0])
-def test_the_screen_agrees_on_ordinary_values_too(rho, eps):
-    formula = Formula("rmsprop").changed(*[Change("eps-inside-root")] * (eps > 1))
-    assert_same_verdicts(formula, FORMATS["float32"], Settings(rho=rho, eps=eps), 40, 6001)
+@each_deviation
+def test_so_they_are_under_every_deviation(name):
+    (formula, settings), fmt = formula_and_settings(name), FORMATS["float32"]
+    assert_verdicts_are_the_bands(formula, fmt, settings, *rough_run(fmt, settings, 10, 99))
 
 
-@pytest.mark.parametrize("name", [n for n, d in CATALOGUE.items() if d.part != "schedule"])
-def test_every_deviation_can_be_traced(name, monkeypatch):
-    deviation = CATALOGUE[name]
-    # One of each kind of operation is compiled, and the others are interpreted, which starts sooner.
-    if name not in {
-        "bias-correction",
-        "state-not-kept",
-        "no-decay-at-zero-gradient",
-        "narrow-state",
-    }:
-        monkeypatch.setattr(kernel, "find_spec", lambda name: None)
-    constant = deviation.constant and (8 if deviation.loosens else deviation.constant.example)
-    algorithm, option = deviation.algorithms[-1 if "lr-decay" in name else 0], deviation.option
-    chosen = {"eps": 1e-3} | ({"rho": 0.9} if algorithm == "rmsprop" else {})
-    chosen |= {option: option in ("centered", "maximize") or 0.25} if option else {}
-    formula = Formula(algorithm).changed(Change(name, constant))
-    assert_same_verdicts(formula, FORMATS["float32"], Settings(**chosen), 10, 99)
+def test_a_rule_that_is_declared_elsewhere(compiled):
+    def normalised(a, at, g):
+        """A running total of |g| + g², whose number of rounds enters the step."""
+        total = at.keep("total", a.sum(at.before["total"], a.absolute(g), a.square(g)))
+        return a.quotient(at.lr, g, a.add(a.rounded(a.number(at.t) * total), at.s["eps"]))
+
+    settings = {name: ADAGRAD.settings[name] for name in ("lr", "eps")}
+    rule = Rule("normalised", "", settings, {"total": Slot("S", "", nonnegative=True)}, normalised)
+    grads = np.random.default_rng(0).standard_normal((5, 30), np.float32)
+    counts = np.arange(1, 6, dtype=np.float32)[:, None]
+    steps = 0.5 * grads / (counts * np.cumsum(abs(grads) + grads**2, axis=0) + 0.25)
+    x = np.subtract.accumulate(np.vstack([np.zeros_like(grads[0]), steps]))
+    inputs = Formula(rule), FORMATS["float32"], {"eps": 0.25}, x, grads, np.full(5, 0.5)
+    assert assert_verdicts_are_the_bands(*inputs).violations == 0
+    x[-1, 7] += 1e-4
+    assert assert_verdicts_are_the_bands(*inputs).violations == 1
 
 
-@pytest.mark.parametrize("name", ["schedule-ignored", "schedule-late"])
-def test_a_dialect_may_change_the_schedule(name):
-    fmt, settings, lr = FORMATS["float32"], Settings(eps=1e-3), np.array([0.1, 0.2])
-    grads = np.ones((2, 3), np.float32)
-    x = train(np.zeros(3, np.float32), grads, 0.1, 1e-3)
-    for changes, violations in (([Change(name)], 0), ([], 3)):
-        formula = Formula("adagrad").changed(*changes)
-        [tally] = tallied([Recording("x", x, grads, lr, settings, fmt)], formula, 2, lambda n: None)
-        assert tally.violations == violations
+@pytest.mark.parametrize("dtype", FORMATS)
+@pytest.mark.parametrize("settings", [{"rho": 0.9, "eps": 1e-8}, EVERYTHING])
+def test_numba_and_numpy_give_the_same_report_in_any_tiles(dtype, settings, monkeypatch):
+    fmt, reports = FORMATS[dtype], []
+    x, grads, lr = rough_run(fmt, settings, 0.7 * np.log2(fmt.huge))
+    monkeypatch.setattr(explaining, "TENSORS", 0)
+    monkeypatch.setattr(judging, "LARGE", np.inf)
+    reports.append(rmsproof.audit(x, grads, lr=lr, dialect="torch", **settings))
+    monkeypatch.setattr(judging, "LARGE", 0)
+    monkeypatch.setattr(sweep, "TILE", dict.fromkeys(judging.Test, 999))
+    monkeypatch.setattr(sweep, "TALL", 3)
+    monkeypatch.setattr(sweep, "PAGE", 5)
+    if dtype != "float64":  # whose bands need `long double`
+        monkeypatch.setattr(Loop, "run", None)
+    reports.append(rmsproof.audit(x, grads, lr=lr, dialect="torch", **settings))
+    assert reports[0].violations and reports[0].hazards
+    np.testing.assert_equal(*(report.as_json() for report in reports))
 
 
-def test_numpy_alone_gives_the_same_report(monkeypatch):
-    x, grads, lr = rough_run(FORMATS["float32"], Settings(rho=0.9, eps=1e-8), 20, columns=5001)
-    monkeypatch.setattr(rmsproof.auditing.explaining, "TENSORS", 0)
-    compiled = rmsproof.audit(x, grads, lr=lr, rho=0.9, eps=1e-8)
-    monkeypatch.setattr(kernel, "find_spec", lambda name: None)
-    monkeypatch.setattr("rmsproof.auditing.sweep.kernel_for", Kernel)
-    interpreted = rmsproof.audit(x, grads, lr=lr, rho=0.9, eps=1e-8)
-    for name in ("violations", "judged", "unjudged", "zero_steps"):
-        assert getattr(compiled, name) == getattr(interpreted, name) and compiled.violations
-    assert compiled.first.index == interpreted.first.index
+def through_both(operation, *streams):
+    graph = Graph()
+    terms = [graph.input(str(k), Varies.BY_COORDINATE) for k in range(len(streams))]
+    loop, state = Loop(graph, [operation(*terms)]), np.empty((0, len(streams[0])))
+    named = {str(k): stream[None] for k, stream in enumerate(streams)}
+    return [kernels.run(loop, loop.table({}, 1), named, state, way) for way in (False, True)]
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_the_screen_agrees_on_an_optimizers_own_accumulator(dtype, monkeypatch):
-    fmt, settings, rng = FORMATS[dtype], Settings(rho=0.9, eps=1e-8), np.random.default_rng(0)
-    scale, knock = (np.repeat(v, 8)[None] for v in rng.integers(-60, 50, (2, 4000)))
-    g, before = (rng.standard_normal(scale.shape) * 2.0**scale for _ in range(2))
-    g, before = (v.astype(dtype) * (scale % k != 0) for v, k in ((g, 5), (before**2, 3)))
-    after = 0.9 * before + (1 - 0.9) * g * g
-    x = np.zeros_like(g), -0.01 * g / (np.sqrt(after) + 1e-8)
-    after = (after.astype(np.longdouble) * (1 + np.longdouble(knock / 8 * fmt.u))).astype(dtype)
-    tables = []
-    for find in (kernel.find_spec, lambda name: None):  # NumPy runs the full model alone
-        monkeypatch.setattr(kernel, "find_spec", find)
-        k, tally = Kernel(Plan(Formula("rmsprop"), fmt, ("eps", "rho"), True), fmt.dtype), Tally()
-        tile = Tile(k, (*x, g, before, after), np.empty((0, 0)), tally)
-        tile.run(k.fixed(settings), k.schedule(np.array([0.01]), 0), (0, 0))
-        tables.append((tally.table.sum(axis=1).tolist(), tally.table[:, : Bin.ERROR].tolist()))
-    assert tables[0] == tables[1] and 1000 < tables[0][0][Kind.ACCUMULATOR] < 20_000
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_kernel_reads_every_number_of_sixteen_bits(dtype):
+    values = np.arange(1 << 16, dtype=np.uint16).view(FORMATS[dtype].dtype)
+    np.testing.assert_array_equal(*through_both(lambda v: v, values))
+
+
+@pytest.mark.parametrize("operation", [np.minimum, np.maximum])
+def test_a_kernel_keeps_nan(operation):
+    pairs = np.array(np.meshgrid(*[[-np.inf, -1.5, 0, 2, np.inf, np.nan]] * 2)).reshape(2, -1)
+    np.testing.assert_array_equal(*through_both(operation, *pairs))
+
+
+def test_a_kernel_bins_an_error_at_an_edge():
+    errors = np.array([*EDGES, *np.nextafter(EDGES, np.inf), 0.3, 3, 1e9, np.inf])
+    np.testing.assert_array_equal(*through_both(judging.edges_exceeded, errors))
+
+
+@pytest.mark.parametrize("version", [None, "0.50.1"])
+def test_without_a_recent_numba_a_large_run_takes_numpy_and_says_so(version, monkeypatch):
+    run = recorded(rounds=3, shape=(700_000,))
+    run[0][2:, 654_321] += 1e-3
+    monkeypatch.setitem(
+        sys.modules, "numba", version and types.SimpleNamespace(__version__=version)
+    )
+    monkeypatch.setattr(kernels, "compiler", kernels.compiler.__wrapped__)
+    report = rmsproof.audit(*run, **SETTINGS)
+    assert (report.violations, report.first.index) == (1, (654_321,))
+    assert "this ran on NumPy" in report.notes[0]

@@ -22,7 +22,7 @@ def assert_same_band(formula, model, settings, monkeypatch, lr=None):
     grads[:, 0] = -1 - rng.random(ROUNDS).round(1)  # so that no round has gradients of one sign
     x = fmt.nearest(rng.standard_normal((ROUNDS + 1, len(scales))))
     run = Run(settings, rng.choice([0.01, 0.25], ROUNDS) if lr is None else lr, x, grads)
-    monkeypatch.setattr("rmsproof_spec.tracing.scan.STRETCH", 100)
+    monkeypatch.setattr("rmsproof_spec.tracing.loop.STRETCH", 100)
     monkeypatch.setattr(scan, "Undecided", ())  # it must not fall back on single rounds
     scanned, expected = (way(formula.rule, model, run) for way in (scan.band, band))
     assert np.isfinite(expected.step_hi[-1]).any()

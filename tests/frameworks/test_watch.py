@@ -86,7 +86,10 @@ def test_no_false_alarm_live_or_recorded_and_training_is_unchanged(kind, keyword
             recorded.updates,
         )
     else:
-        assert own.report.passed or "lr_decay" in keywords, own.report
+        # In float16 the centred variance goes negative, and torch really gives NaN.
+        broken = not all(p.isfinite().all() for p in models[0].parameters())
+        assert ids(own.report) == ids(recorded) == (["not-finite"] if broken else []), own.report
+        assert own.report.passed or broken or "lr_decay" in keywords, own.report
 
 
 def test_groups_schedules_and_attaching_mid_run():
@@ -258,21 +261,136 @@ def test_a_step_that_raises_and_a_gradient_that_is_not_finite():
             p.grad = torch.tensor([1.0, g, 3.0])
             optimizer.step()
     report = watch.report
-    assert report.passed and (report.updates, report.not_finite.round) == (6, 3)
+    assert report.passed and (report.updates, report.judged, report.not_finite.round) == (9, 8, 3)
 
 
-@pytest.fixture
-def threads(request):
-    before = torch.get_num_threads()
-    torch.set_num_threads(request.param)
-    yield
-    torch.set_num_threads(before)
+def test_a_nan_takes_out_only_its_coordinate():
+    class TooFar(RMSprop):
+        def step(self, factor):
+            before = wrong.data.clone()
+            super().step()
+            wrong.data += factor * (wrong.data - before)
+
+    wrong, poisoned = nn.Parameter(torch.zeros(10)), nn.Parameter(torch.zeros(2))
+    with rmsproof.watch(optimizer := TooFar([wrong, poisoned])) as watch:
+        for t in range(6):
+            wrong.grad, poisoned.grad = (
+                torch.ones(10),
+                torch.tensor([1.0, torch.nan if t == 1 else 1]),
+            )
+            optimizer.step(t > 2)
+    report = watch.report
+    assert (report.violations, report.updates, report.unjudged.not_finite) == (30, 72, 5)
 
 
-@pytest.mark.parametrize("threads", [1, 2, 3], indirect=True)
-@pytest.mark.parametrize("rows", [101, 2501])  # the copies of the larger bypass the cache
 @pytest.mark.parametrize("own_state", [True, False])
-def test_a_large_tensor_is_shared_among_threads(own_state, rows, threads):
+def test_a_round_that_the_optimizer_skips(own_state):
+    class Careful(Adagrad):
+        def step(self):
+            if all(p.grad.isfinite().all() for p in model.parameters()):
+                super().step()
+
+    model = network()
+    optimizer = Careful(model.parameters(), lr_decay=0.5)
+    with rmsproof.watch(optimizer, own_state=own_state) as watch:
+        for t in range(5):
+            optimizer.zero_grad()
+            loss_of(model, t).backward()
+            model[3].bias.grad[20] *= torch.inf if t in (0, 3) else 1
+            optimizer.step()
+    report = watch.report
+    assert report.passed and 5 * report.unjudged.skipped == 2 * report.updates, report
+
+
+@pytest.mark.parametrize(
+    ("dtype", "keywords", "gradient", "quantity", "cause"),
+    [
+        (torch.float16, {}, [1, 0], "x", "ε underflowed"),
+        (torch.float16, {"eps": 1e-3}, [1, 3000], "accumulator", "g² overflowed"),
+        (
+            torch.float32,
+            {"alpha": 0.9, "centered": True},
+            range(1, 21),
+            "x",
+            "variance went negative",
+        ),
+    ],
+)
+def test_finite_numbers_that_become_nan_fail_with_the_cause(
+    dtype, keywords, gradient, quantity, cause
+):
+    p = nn.Parameter(torch.zeros(len(gradient), dtype=dtype))
+    with rmsproof.watch(optimizer := RMSprop([p], lr=1e-3, **keywords)) as watch:
+        for _ in range(300):
+            p.grad = torch.tensor(gradient, dtype=dtype)
+            optimizer.step()
+    report = watch.report
+    assert (report.exit_status, ids(report)) == (1, ["not-finite"]), report
+    assert cause in report.findings[0].message and report.hazards[-1].first.quantity == quantity
+
+
+def test_a_run_in_which_nothing_moves_is_not_checked():
+    model = network()
+    with rmsproof.watch(optimizer := RMSprop(model.parameters(), lr=0)) as watch:
+        train(model, optimizer, 3)
+    assert str(watch.report).startswith("NOT CHECKED  nothing moved")
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("own_state", [True, False])
+def test_numba_and_numpy_give_the_same_report(own_state, dtype, monkeypatch):
+    reports = []
+    for large in (float("inf"), 0):
+        monkeypatch.setattr("rmsproof.auditing.judging.LARGE", large)
+        model = network(dtype)
+        optimizer = RMSprop(model.parameters(), eps=1e-3, momentum=0.9)
+        with rmsproof.watch(optimizer, dialect="torch", own_state=own_state) as watch:
+            train(model, optimizer, 10)
+        reports.append(watch.report.as_json())
+    assert reports[0] == reports[1] and reports[0]["judged"]
+
+
+class Wrong(Custom):
+    def __init__(self, params, lr=0.01, rho=0.9, eps=1e-3):
+        torch.optim.Optimizer.__init__(self, params, {"lr": lr, "beta": rho, "epsilon": eps})
+        self.fault, self.key, self.steps = "inside", "cache", 0
+
+    def step(self):
+        grads = {p: p.grad for group in self.param_groups for p in group["params"]}
+        for p, g in grads.items():
+            p.grad = g if g is None else g.clone()
+        super().step()
+        for p, g in grads.items():
+            p.grad = g
+
+
+def test_check_audit_and_watch_agree_on_the_same_wrong_run():
+    torch.manual_seed(0)
+    p, grads = nn.Parameter(0.02 * torch.randn(50)), torch.randn(12, 50)
+    x = [p.detach().clone()]
+    with rmsproof.watch(optimizer := Wrong([p])) as watch:
+        for p.grad in grads:
+            optimizer.step()
+            x.append(p.detach().clone())
+    recorded = rmsproof.audit(x, grads, lr=0.01, rho=0.9, eps=1e-3)
+    checked = rmsproof.check(Wrong, algorithm="rmsprop", dtype="float32")
+    assert (watch.report.violations, watch.report.first.index) == (
+        recorded.violations,
+        recorded.first.index,
+    )
+    [expected] = checked.findings
+    for report in (checked, recorded, watch.report):
+        [finding], text = report.findings, " ".join(str(report).split())
+        assert (report.exit_status, finding.id) == (1, "eps-inside-root") and text.startswith(
+            "FAIL"
+        )
+        assert f"* eps-inside-root: {expected.message}" in text and f"fix: {expected.fix}" in text
+        assert f"rmsprop observed {checked.comparisons[0].observed[0]}" in text
+
+
+@pytest.mark.parametrize("rows", [101, 2501])  # the larger is compiled for
+@pytest.mark.parametrize("own_state", [True, False])
+def test_a_large_tensor_is_judged_in_strips(own_state, rows):
     class Slipping(RMSprop):
         def step(self):
             super().step()
@@ -308,9 +426,8 @@ def test_a_violation_is_located_in_any_layout(frozen, dtype):
     assert first.coordinate == 40 * 3600 + 7 * 9 + 2 * 3 + 1 + 1
 
 
-@pytest.mark.parametrize("threads", [2], indirect=True)
 @pytest.mark.parametrize(("own_state", "status"), [(True, 0), (False, 2)])
-def test_an_interrupt_is_raised_and_is_no_violation(own_state, status, threads, monkeypatch):
+def test_an_interrupt_is_raised_and_is_no_violation(own_state, status, monkeypatch):
     def interrupted(*arguments):
         raise KeyboardInterrupt
 
@@ -318,7 +435,7 @@ def test_an_interrupt_is_raised_and_is_no_violation(own_state, status, threads, 
     p.grad = torch.ones_like(p)
     with rmsproof.watch(optimizer := RMSprop([p]), own_state=own_state) as watch:
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr("rmsproof.auditing.kernel.Tile.run", interrupted)
+            patch.setattr("rmsproof.auditing.kernels.run", interrupted)
             optimizer.step()
         optimizer.step()
     assert watch.report.exit_status == status, watch.report

@@ -1,38 +1,86 @@
 """From what the user gave, as arrays or as a file's entries, to checked `Recording`s."""
 
+import math
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from msgspec import Struct
 
+from rmsproof_spec.deviations import Formula
 from rmsproof_spec.dialects import Dialect
+from rmsproof_spec.domain import nearest_float
 from rmsproof_spec.formats import BFLOAT16, FORMATS, Array, Format
-from rmsproof_spec.rules import Algorithm, Settings
+from rmsproof_spec.rules import SETTINGS, SLOTS, Rule, Settings
 
 from ..errors import UsageError
-from .plan import SWITCHES
-from .settings import checked, convention_of, number
-from .sweep import Recording, part_of
+from .judging import Plan, judge_for
+from .settings import checked, convention_of
+from .traces import NpyFile
 
-SETTINGS = ("lr", *Settings.__struct_fields__)
-ENTRIES = ("x", "grads", "accumulator", *SETTINGS)
+STARTS = tuple(
+    name for name, slot in SLOTS.items() if slot.needs is None
+)  # that a run may be given
+ENTRIES = ("x", "grads", *STARTS, *SETTINGS)
+CHUNK = 1 << 18  # numbers that are checked at once
 _ENTRY = re.compile(rf"(?:(?P<tensor>.+)[./])?(?P<entry>{'|'.join(ENTRIES)})", re.DOTALL)
 
-Entries = dict[str, Any]  # one tensor's, by the names in `ENTRIES`
+Entries: TypeAlias = dict[str, Any]  # one tensor's, by the names in `ENTRIES`
+Source: TypeAlias = Array | NpyFile  # perhaps a mapped file, in any layout
 
 
-def from_file(arrays: Mapping[str, Array]) -> tuple[dict[str, Entries], list[str]]:
+class Recording(Struct, frozen=True):
+    """One tensor's run."""
+
+    name: str
+    x: Source  # (T+1, *shape)
+    grads: Source  # (T, *shape)
+    lr: Source  # (T,)
+    settings: Settings
+    format: Format
+    state: Mapping[str, Source] = {}  # (1, *shape) for each slot that is given a first value
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.x.shape[1:])
+
+    @property
+    def rounds(self) -> int:
+        return int(self.grads.shape[0])
+
+    def streams(self, rounds: slice, columns: slice | Array) -> dict[str, Array]:
+        x = part_of(self.x, slice(rounds.start, rounds.stop + 1), columns)
+        return {"x": x[:-1], "after": x[1:], "g": part_of(self.grads, rounds, columns)}
+
+
+def part_of(source: Source, rounds: slice, columns: slice | Array) -> Array:
+    """Part of an array as (rounds, coordinates) in one of the formats, copying no more than that."""
+    values, shape = source[rounds], source.shape[1:]
+    if len(shape) < 2 or values[0].flags.c_contiguous:
+        rows = values.reshape(len(values), -1)
+        # `take` is the quickest, but would first copy rows that do not follow each other.
+        gather = not isinstance(columns, slice) and rows.flags.c_contiguous and rows.flags.aligned
+        part = rows.take(np.asarray(columns), axis=1) if gather else rows[:, columns]
+    else:
+        flat = np.arange(columns.start, columns.stop) if isinstance(columns, slice) else columns
+        index: tuple[slice | Array, ...] = (slice(None), *np.unravel_index(flat, shape))
+        part = values[index]
+    fmt = FORMATS.get(part.dtype.name)
+    return part.astype(fmt.dtype if fmt else np.float64, copy=False)
+
+
+def from_file(arrays: Mapping[str, Source]) -> tuple[dict[str, Entries], list[str]]:
     """Each tensor's entries, and the names that mean nothing. A bare setting is every tensor's."""
-    if "version" in arrays and arrays["version"].ravel()[:2].tolist() != [1]:
+    if "version" in arrays and arrays["version"][...].ravel()[:2].tolist() != [1]:
         raise UsageError("version: this rmsproof reads traces of version 1 only")
     tensors: dict[str, Entries] = {}
     unknown = []
     for name, values in arrays.items():
         if match := _ENTRY.fullmatch(name):
-            single = match["entry"] in SETTINGS and values.size == 1
+            single = match["entry"] in SETTINGS and math.prod(values.shape) == 1
             tensors.setdefault(match["tensor"] or "", {})[match["entry"]] = (
-                _scalar(values, match["entry"]) if single else values
+                _scalar(values[...], match["entry"]) if single else values
             )
         elif name != "version":
             unknown.append(name)
@@ -47,7 +95,7 @@ def from_file(arrays: Mapping[str, Array]) -> tuple[dict[str, Entries], list[str
 
 def _scalar(values: Array, name: str) -> Any:
     value = values.ravel()[0]
-    if name in SWITCHES and value in (0, 1):
+    if SETTINGS[name].is_switch and value in (0, 1):
         return bool(value)
     # A float32 ρ was most likely typed as a decimal, whose band holds both readings.
     return float(str(value)) if values.dtype == np.float32 else value.item()
@@ -65,18 +113,18 @@ def from_arrays(**given: Any) -> dict[str, Entries]:
     }
 
 
-def array(values: Any, where: str) -> Array:
+def array(values: Any, where: str) -> Source:
     """A view where possible, also of a torch tensor; a list of rows is stacked."""
     try:
         if isinstance(values, list | tuple) and values and hasattr(values[0], "dtype"):
-            values = np.stack([array(row, where) for row in values])
+            values = np.stack([array(row, where)[...] for row in values])
         if hasattr(values, "detach"):
             import torch
 
             values = values.detach().cpu()
             if values.dtype == torch.bfloat16:
                 values = values.view(torch.int16).numpy().view(BFLOAT16.dtype)
-        result = np.asarray(values)
+        result = values if isinstance(values, NpyFile) else np.asarray(values)
     except (ValueError, TypeError) as error:
         raise UsageError(f"{where}: expected an array with rows of one shape ({error})") from None
     if result.dtype.name not in FORMATS and result.dtype.kind not in "iu":
@@ -85,45 +133,61 @@ def array(values: Any, where: str) -> Array:
 
 
 def recording(
-    name: str, entries: Entries, dialect: Dialect, algorithm: Algorithm, fmt: Format | None = None
+    name: str, entries: Entries, dialect: Dialect, rule: Rule, fmt: Format | None = None
 ) -> Recording:
-    entries = {entry: value for entry, value in entries.items() if value is not None}
     prefix = "" if name == "x" else f"{name}."
-    defaults = convention_of(dialect, algorithm).defaults
-    for entry in ("lr", "rho", "eps") if defaults else ():
-        entries.setdefault(entry, getattr(defaults, entry))
+    entries = {entry: value for entry, value in entries.items() if value is not None}
+    entries = {**(convention_of(dialect, rule).defaults or {}), **entries}
     for entry in ("x", "grads", "lr"):
-        if entries.get(entry) is None:
+        if entry not in entries:
             raise UsageError(f"{prefix}{entry}: an audit needs it")
     x, grads = (array(entries.pop(entry), prefix + entry) for entry in ("x", "grads"))
-    if not (x.ndim and grads.ndim) or x.shape != (len(grads) + 1, *grads.shape[1:]):
+    if not (x.ndim and grads.ndim) or x.shape != (grads.shape[0] + 1, *grads.shape[1:]):
         raise UsageError(
             f"{prefix}x has the shape {x.shape} and {prefix}grads {grads.shape}, but T rounds need "
             "(T+1, …) and (T, …): x begins with the parameters before the first step"
         )
-    accumulator = entries.pop("accumulator", None)
-    if accumulator is not None:
-        accumulator = array(accumulator, f"{prefix}accumulator")
-        if accumulator.shape not in ((), x.shape[1:]):
-            shapes = f"{accumulator.shape}, but a row of x has {x.shape[1:]}"
-            raise UsageError(f"{prefix}accumulator has the shape {shapes}")
-        accumulator = np.broadcast_to(accumulator, (1, *x.shape[1:]))
-    lr = _rates(entries.pop("lr"), len(grads), f"{prefix}lr")
-    settings = checked(dialect, algorithm, entries)
-    if accumulator is not None and (settings.momentum or settings.centered or settings.lr_decay):
-        raise UsageError(
-            f"{prefix}accumulator: with momentum, centring or lr_decay it is not the whole state; "
-            "record the run from its first step, or use rmsproof.watch"
-        )
+    lr = _rates(entries.pop("lr"), grads.shape[0], f"{prefix}lr")
+    state = {
+        slot: _start(entries.pop(slot), x.shape[1:], rule.state[slot].nonnegative, prefix + slot)
+        for slot in STARTS
+        if slot in entries and slot in rule.state
+    }
+    settings = checked(dialect, rule, entries)
     if fmt and x.dtype.name in FORMATS and FORMATS[x.dtype.name].precision < fmt.precision:
         raise UsageError(f"dtype: {prefix}x is {x.dtype.name}, which cannot hold a {fmt.name} run")
-    return Recording(name, x, grads, lr, settings, fmt or _format(x, grads, prefix), accumulator)
+    fmt = fmt or _format(x, grads, prefix)
+    if state and (
+        state.keys() != rule.slots(settings).keys()
+        or judge_for(Plan(Formula(rule), fmt, tuple(settings), tuple(state))).counts_rounds
+    ):
+        raise UsageError(
+            f"{prefix}{', '.join(state)}: under these settings it is not the whole state; "
+            "record the run from its first step, or use rmsproof.watch"
+        )
+    return Recording(name, x, grads, lr, settings, fmt, state)
 
 
-def _format(x: Array, grads: Array, prefix: str) -> Format:
+def _start(given: object, shape: tuple[int, ...], nonnegative: bool, where: str) -> Source:
+    values = array(given, where)
+    if values.shape not in ((), shape):
+        raise UsageError(f"{where} has the shape {values.shape}, but a row of x has {shape}")
+    row: Source
+    if isinstance(values, NpyFile) and values.ndim:
+        row = NpyFile(values.path, values.name, as_row=True)
+    else:
+        row = np.broadcast_to(values[...] if values.ndim else values[...].copy(), (1, *shape))
+    for start in range(0, size := math.prod(shape), CHUNK):
+        part = part_of(row, slice(1), slice(start, min(start + CHUNK, size))).astype(np.float64)
+        if not np.isfinite(part).all() or (nonnegative and (part < 0).any()):
+            raise UsageError(f"{where} must be finite{', and not negative' if nonnegative else ''}")
+    return row
+
+
+def _format(x: Source, grads: Source, prefix: str) -> Format:
     if x.dtype.name not in FORMATS:
         raise UsageError(f"{prefix}x: expected one of {', '.join(FORMATS)}, got {x.dtype}")
-    if grads.dtype.name != x.dtype.name and grads.itemsize >= x.itemsize:
+    if grads.dtype.name != x.dtype.name and grads.dtype.itemsize >= x.dtype.itemsize:
         raise UsageError(
             f"{prefix}x is {x.dtype.name} but {prefix}grads is {grads.dtype.name}: save the "
             "gradients as the optimizer had them, or name the run's format with dtype"
@@ -131,17 +195,17 @@ def _format(x: Array, grads: Array, prefix: str) -> Format:
     return FORMATS[x.dtype.name]
 
 
-def _rates(lr: Any, rounds: int, where: str) -> Array:
+def _rates(lr: Any, rounds: int, where: str) -> Source:
     """A schedule may touch zero, as a warm-up does."""
     if not isinstance(lr, list | tuple) and not getattr(lr, "ndim", 0):
-        if (rate := number(lr, where)) <= 0:
+        if (rate := nearest_float(lr, where)) <= 0:
             raise UsageError(f"{where}: must be positive, got {rate}")
         return np.broadcast_to(rate, rounds)
     rates = array(lr, where)
     if rates.shape != (rounds,):
         raise UsageError(f"{where}: has the shape {rates.shape} for {rounds} rounds of gradients")
-    for start in range(0, rounds, 1 << 20):
-        part = part_of(rates, slice(start, start + (1 << 20)), slice(0, 1), np.float64)[:, 0]
+    for start in range(0, rounds, CHUNK):
+        part = rates[start : start + CHUNK].astype(np.float64)
         if len(bad := np.flatnonzero(~(np.isfinite(part) & (part >= 0)))):
             place = f"{where}, round {start + bad[0] + 1}"
             raise UsageError(f"{place}: must be finite and not negative, got {part[bad[0]]}")

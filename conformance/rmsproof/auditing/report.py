@@ -1,118 +1,34 @@
-"""The report of an audit, or of a watched run."""
+"""From the tallies of a run's tensors to its report."""
 
-from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
 
-import msgspec
 import numpy as np
-from msgspec import Struct
 
+from rmsproof_spec.deviations import Formula
+from rmsproof_spec.dialects import Dialect, choices_in_words
 from rmsproof_spec.formats import FormatName
-from rmsproof_spec.rules import Algorithm
 
-from ..model.report import Comparison, Finding
-from .codes import BINS, EDGES, HAZARDS, VIOLATIONS, Bin, Kind
-from .tally import Event, Tally
+from . import kernels
+from .judging import LARGE
+from .summary import AuditedTensor, AuditSummary, Bar, Hazard, Unjudged, Update
+from .tally import BREAKDOWNS, EDGES, Bin, Event, Kind, Tally
+from .text import verdict
 
-
-class Update(Struct, frozen=True, kw_only=True):
-    """One update that is amiss. Rounds and coordinates count from 1; `index` is NumPy's, from 0."""
-
-    tensor: str
-    round: int
-    coordinate: int
-    index: tuple[int, ...]
-    quantity: str  # x, or accumulator, mean or buffer
-    x: float  # before that round
-    gradient: float
-    observed: float
-    lo: float
-    hi: float
-    beyond: float  # how far outside the band, as a share of the step, or of that part of the state
+_HAZARDS: dict[Literal["imprecise", "not-finite"], tuple[Kind, ...]] = {
+    "imprecise": (Kind.IMPRECISE,),
+    "not-finite": BREAKDOWNS,
+}
 
 
-class Hazard(Struct, frozen=True, kw_only=True):
-    id: Literal["imprecise", "not-finite"]
-    count: int
-    first: Update
-
-
-class Bar(Struct, frozen=True):
-    """The judged steps whose error is at most `up_to` u, and more than the bar before allows."""
-
-    up_to: int | None
-    count: int
-
-
-class Unjudged(Struct, frozen=True):
-    drowned: int  # the rounding of x is more than a quarter of the step
-    wide: int  # the band is
-    void: int  # the format may not hold an intermediate
-
-
-class Tensor(Struct, frozen=True, kw_only=True):
-    name: str
-    shape: tuple[int, ...]
-    dtype: FormatName
-    updates: int
-    judged: int
-    violations: int
-    first: Update | None
-
-
-class AuditReport(Struct, frozen=True, kw_only=True):
-    version: Literal[1] = 1
-    algorithm: Algorithm
-    dialect: str
-    strict: bool
-    rounds: int
-    updates: int
-    judged: int
-    zero_steps: int  # of those judged
-    unjudged: Unjudged
-    histogram: tuple[Bar, ...]
-    violations: int
-    first: Update | None
-    worst: Update | None
-    hazards: tuple[Hazard, ...]
-    tensors: tuple[Tensor, ...]
-    not_finite: Update | None = None  # the first gradient, or x before a round, that is not finite
-    findings: tuple[Finding, ...] = ()
-    comparison: Comparison | None = None
-    notes: tuple[str, ...] = ()
-    unchecked: str = ""  # why part of the run could not be audited at all
-
-    @property
-    def judged_share(self) -> float:
-        return self.judged / self.updates if self.updates else 0.0
-
-    @property
-    def exit_status(self) -> int:
-        if self.violations or (self.strict and self.hazards):
-            return 1
-        # Steps of zero vouch for nothing in a run whose real steps all drown.
-        vouched = self.judged > self.zero_steps or 0 < self.judged == self.updates
-        return 0 if vouched and not self.unchecked else 2
-
-    @property
-    def passed(self) -> bool:
-        return self.exit_status == 0
-
-    def as_json(self) -> dict[str, Any]:
-        derived = {name: getattr(self, name) for name in ("passed", "exit_status", "judged_share")}
-        return {"version": self.version, **derived, **msgspec.to_builtins(self)}
-
+class AuditReport(AuditSummary, frozen=True, kw_only=True):
     def __str__(self) -> str:
-        from .text import verdict
-
         return verdict(self)
 
     __repr__ = __str__  # what a failed `assert report.passed` shows
 
 
-class Entry(NamedTuple):
-    """One tensor, and what became of it."""
-
+class TalliedTensor(NamedTuple):
     name: str
     shape: tuple[int, ...]
     dtype: FormatName
@@ -120,7 +36,7 @@ class Entry(NamedTuple):
     order: tuple[int, ...] = ()  # of the axes, as the tally's columns run through them, if unusual
 
     def update(self, event: Event) -> Update:
-        own, order = event.kind in VIOLATIONS, self.order or range(len(self.shape))
+        order = self.order or range(len(self.shape))
         place = np.unravel_index(event.column, [self.shape[axis] for axis in order])
         index = tuple(int(i) for _, i in sorted(zip(order, place, strict=True)))
         return Update(
@@ -128,7 +44,7 @@ class Entry(NamedTuple):
             round=event.round + 1,
             coordinate=int(np.ravel_multi_index(index, self.shape)) + 1 if index else 1,
             index=index,
-            quantity=event.kind.name.lower() if own else "x",
+            quantity=event.quantity,
             x=event.x,
             gradient=event.g,
             observed=event.observed,
@@ -138,45 +54,70 @@ class Entry(NamedTuple):
         )
 
 
-def first_of(entries: Sequence[Entry], *kinds: Kind) -> Update | None:
-    events = [(e.tally.first[kind], e) for e in entries for kind in kinds if kind in e.tally.first]
+def first_of(tensors: Sequence[TalliedTensor], *kinds: Kind) -> Update | None:
+    events = [(t.tally.first[kind], t) for t in tensors for kind in kinds if kind in t.tally.first]
     if not events:
         return None
-    event, entry = min(events, key=lambda pair: (pair[0].round, pair[0].column))
-    return entry.update(event)
+    event, tensor = min(events, key=lambda pair: (pair[0].round, pair[0].column))
+    return tensor.update(event)
 
 
-def summary(entries: Sequence[Entry], **rest: Any) -> AuditReport:
-    tables = [entry.tally.table for entry in entries]
-    total = sum(tables, np.zeros((len(Kind), BINS), np.int64))
-    bins = total.sum(axis=0).tolist()
-    worst = (entry.update(entry.tally.worst) for entry in entries if entry.tally.worst)
-    hazards: zip[tuple[Kind, Any]] = zip(HAZARDS, ("imprecise", "not-finite"), strict=True)
+def reported(
+    tensors: Sequence[TalliedTensor],
+    dialect: Dialect,
+    formula: Formula,
+    extensions: Iterable[str],
+    *,
+    strict: bool,
+    rounds: int,
+    notes: Sequence[str] = (),
+    unchecked: str = "",
+) -> AuditReport:
+    """It has no findings yet."""
+    total = Tally()
+    for tensor in tensors:
+        total.bins += tensor.tally.bins
+        total.kinds += tensor.tally.kinds
+    bins, rule = total.bins.tolist(), formula.base
+    chosen = dialect.convention(rule).chosen(formula, frozenset(extensions))
+    notes = [*choices_in_words(rule, chosen), *notes]
+    if total.updates >= LARGE and not kernels.compiler():
+        oldest = ".".join(map(str, kernels.OLDEST_NUMBA))
+        notes.append(
+            f'this ran on NumPy; Numba {oldest} or later is faster: pip install ".[audit]"'
+        )
+    worst = (tensor.update(tensor.tally.worst) for tensor in tensors if tensor.tally.worst)
     return AuditReport(
-        updates=sum(bins),
-        judged=sum(bins[Bin.ZERO :]),
+        algorithm=rule.name,
+        dialect=dialect.name,
+        strict=strict,
+        rounds=rounds,
+        updates=total.updates,
+        judged=total.judged,
         zero_steps=bins[Bin.ZERO],
-        unjudged=Unjudged(bins[Bin.DROWNED], bins[Bin.WIDE], bins[Bin.VOID]),
-        histogram=tuple(map(Bar, (*EDGES, None), bins[Bin.ERROR :])),
-        violations=int(total[list(VIOLATIONS)].sum()),
-        first=first_of(entries, *VIOLATIONS),
+        unjudged=Unjudged(*(bins[Bin[name.upper()]] for name in Unjudged.__struct_fields__)),
+        histogram=tuple(map(Bar, (*EDGES, None), bins[Bin.ERROR : Bin.VOID])),
+        violations=total.violations,
+        first=first_of(tensors, Kind.VIOLATION),
         worst=max(worst, key=lambda update: update.beyond, default=None),
         hazards=tuple(
-            Hazard(id=name, count=int(total[kind].sum()), first=first)
-            for kind, name in hazards
-            if (first := first_of(entries, kind))
+            Hazard(id=name, count=sum(total.kinds[kind] for kind in kinds), first=first)
+            for name, kinds in _HAZARDS.items()
+            if (first := first_of(tensors, *kinds))
         ),
         tensors=tuple(
-            Tensor(
-                name=entry.name,
-                shape=entry.shape,
-                dtype=entry.dtype,
-                updates=int(table.sum()),
-                judged=int(table[:, Bin.ZERO :].sum()),
-                violations=int(table[list(VIOLATIONS)].sum()),
-                first=first_of([entry], *VIOLATIONS),
+            AuditedTensor(
+                name=tensor.name,
+                shape=tensor.shape,
+                dtype=tensor.dtype,
+                updates=tensor.tally.updates,
+                judged=tensor.tally.judged,
+                violations=tensor.tally.violations,
+                first=first_of([tensor], Kind.VIOLATION),
             )
-            for entry, table in zip(entries, tables, strict=True)
+            for tensor in tensors
         ),
-        **rest,
+        not_finite=first_of(tensors, Kind.NOT_FINITE_INPUT),
+        notes=tuple(notes),
+        unchecked=unchecked,
     )

@@ -1,68 +1,38 @@
-"""The user's settings, checked, and the formulas that a dialect allows for them."""
+"""The user's settings, checked as for any other command, and the rule that they are for."""
 
-from collections.abc import Iterable, Mapping, Sequence, Set
-from typing import Any
+from collections.abc import Iterable, Mapping
 
-from msgspec.structs import replace
-
-from rmsproof_spec import domain
-from rmsproof_spec.deviations import CATALOGUE, Formula
 from rmsproof_spec.dialects import Convention, Dialect
-from rmsproof_spec.rules import Algorithm, Settings
+from rmsproof_spec.domain import DomainError, float_settings, rule_named
+from rmsproof_spec.rules import RULES, Rule, Settings
 
 from ..errors import UsageError
 
-OFF_AT_ZERO = ("momentum", "weight_decay", "lr_decay")
-_USUAL = {"momentum": "lr-outside-momentum", "weight_decay": "coupled-decay"}
+
+def convention_of(dialect: Dialect, rule: Rule, settings: Mapping[str, float] = {}) -> Convention:
+    """It must define these settings."""
+    try:
+        dialect.require_defined(rule, settings)
+    except DomainError as error:
+        raise UsageError(str(error)) from None
+    return dialect.convention(rule)
 
 
-def convention_of(dialect: Dialect, algorithm: Algorithm) -> Convention:
-    convention = dialect.convention(algorithm)
-    if convention is None:
-        raise UsageError(f"the dialect {dialect.name!r} has no {algorithm}")
-    return convention
-
-
-def checked(dialect: Dialect, algorithm: Algorithm, given: Mapping[str, Any]) -> Settings:
+def checked(dialect: Dialect, rule: Rule, given: Mapping[str, object]) -> Settings:
     """As floats. An extension at zero is no extension: libraries leave its operations out."""
-    convention = convention_of(dialect, algorithm)
-    absent = convention.epsilon == "absent"
-    exact = domain.exact_settings(algorithm, {**given, "eps": 0} if absent else given, absent)
-    floats = {name: number(v, name) for name, v in exact.given().items() if v is not True}
-    domain.exact_settings(
-        algorithm, exact.given() | floats, absent
-    )  # rounding may leave the domain
-    settings = replace(exact, **(floats | {n: floats.get(n) or None for n in OFF_AT_ZERO}))
-    if not convention.defines(settings):
-        undefined = min(
-            (n for n in settings.options() - {"start"} if not getattr(convention, n, 1)),
-            default="start = 0, with no ε",
-        )
-        raise UsageError(f"{undefined}: the dialect {dialect.name!r} does not define it")
+    absent = convention_of(dialect, rule).epsilon == "absent"
+    settings = float_settings(rule, {**given, "eps": 0} if absent else given, absent)
+    settings |= {n: None for n, v in settings.items() if v == 0 and rule.settings[n].off_at_zero}
+    convention_of(dialect, rule, settings)
     return settings
 
 
-def number(value: Any, name: str) -> float:
-    try:
-        return float(domain.rational(value, name))
-    except OverflowError:
-        raise UsageError(f"{name}: too large for a float64") from None
-
-
-def relevant(formula: Formula, options: Iterable[str]) -> Formula:
-    """Without the changes that show only under an extension that is not in use."""
-    shown = {None, *options}
-    return replace(
-        formula, changes=tuple(c for c in formula.changes if c.deviation.option in shown)
-    )
-
-
-def chosen_conventions(chosen: Formula, allowed: Sequence[Formula], options: Set[str]) -> list[str]:
-    """Notes on what the run did, where its dialect leaves it the choice."""
-    notes = []
-    for option, usual in _USUAL.items():
-        ways = {tuple(c for c in f.changes if c.deviation.part == option) for f in allowed}
-        if option in options and len(ways) > 1:
-            name = next((c.name for c in chosen.changes if c.deviation.part == option), usual)
-            notes.append(f"of the allowed conventions, this fits best: {CATALOGUE[name].says}")
-    return notes
+def rule_for(algorithm: str | None, given: Iterable[str]) -> Rule:
+    """The one that is named, or else the only one that has these settings."""
+    if algorithm is not None:
+        return rule_named(algorithm)
+    core = {name for rule in RULES.values() for name in rule.core}.intersection(given)
+    fitting = [rule for rule in RULES.values() if core <= set(rule.core)]
+    if len(fitting) != 1:
+        raise UsageError(f"algorithm: say {' or '.join(RULES)}")
+    return fitting[0]

@@ -1,117 +1,141 @@
 """Judging a recorded run, tile by tile and on all cores, in memory that does not grow with it."""
 
-import math
+import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from functools import lru_cache, partial
 from itertools import islice
-from typing import Any
 
 import numpy as np
-from msgspec import Struct
 
 from rmsproof_spec.deviations import Formula
-from rmsproof_spec.formats import Array, Format
-from rmsproof_spec.rules import Settings, unchanged
+from rmsproof_spec.formats import Array
 
-from ..errors import UsageError
-from .codes import Kind
-from .kernel import TILE, Tile, kernel_for
-from .plan import Plan
-from .settings import relevant
-from .tally import Tally
-from .workers import WORTH_A_THREAD, Task, cores, share_out
+from .judging import Plan, Schedule, Test, Tile, before_key, judge_for
+from .recordings import Recording, part_of
+from .skipping import skipped
+from .tally import Bin, Tally
 
-COLUMNS = 12_000  # of a tile, if there are rounds enough: their state fits a core's own cache
+TILE = {Test.WITNESS: 1 << 19, Test.WIDE: 1 << 16, Test.NATIVE: 1 << 15}  # updates in one call
+TALL = 32  # rounds of a tile, if there are so many: its columns' state then stays in the cache
 PAGE = 4096  # rounds whose learning rates are prepared at once
+BLOCK = 1 << 20  # columns of one task, at most: what the witness leaves of them is judged together
+WORTH_A_THREAD = 1 << 17  # updates
 
 
-class Recording(Struct, frozen=True):
-    """One tensor's run. The arrays may be mapped files, in any layout."""
-
-    name: str
-    x: Array  # (T+1, *shape)
-    grads: Array  # (T, *shape)
-    lr: Array  # (T,)
-    settings: Settings
-    format: Format
-    accumulator: Array | None = None  # (1, *shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.x.shape[1:])
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def part_of(values: Array, rounds: slice, columns: slice | Array, dtype: Any) -> Array:
-    """Part of an array as (rounds, coordinates) with contiguous rows, copying no more than that."""
-    shape = values.shape[1:]
-    if len(shape) < 2 or values[0].flags.c_contiguous:
-        part = values[rounds].reshape(-1, math.prod(shape))[:, columns]
-    else:
-        flat = np.arange(columns.start, columns.stop) if isinstance(columns, slice) else columns
-        index: tuple[Any, ...] = (rounds, *np.unravel_index(flat, shape))
-        part = values[index]
-    ready = part.dtype == dtype and part.strides[1] == part.itemsize
-    return part if ready else np.ascontiguousarray(part, dtype)
+def stepped_rounds(recordings: Sequence[Recording]) -> tuple[list[list[range]], list[Tally]]:
+    """For each recording, the stretches of rounds that it did not skip, and a tally of the others."""
+    stretches: list[list[range]] = [[] for _ in recordings]
+    tallies, rounds = [Tally() for _ in recordings], max((r.rounds for r in recordings), default=0)
+    for first in range(0, rounds, PAGE):
+        skips = skipped(recordings, tallies, range(first, min(first + PAGE, rounds)))
+        for recording, found, skip in zip(recordings, stretches, skips, strict=True):
+            stepped = ~skip[: max(recording.rounds - first, 0)]
+            edges = first + np.flatnonzero(np.diff(stepped, prepend=False, append=False))
+            found += map(range, edges[::2], edges[1::2])
+    return stretches, tallies
 
 
-class _Job:
+class _Sweep:
     """One recording under one formula."""
 
-    def __init__(self, recording: Recording, formula: Formula, rounds: int) -> None:
+    def __init__(self, recording: Recording, stretches: list[range], formula: Formula) -> None:
         r = self.recording = recording
-        plan = Plan(relevant(formula, r.settings.options()), r.format, tuple(r.settings.given()))
-        widest = max(r.x.itemsize, r.grads.itemsize, r.format.dtype.itemsize)
-        stream = np.dtype(np.float64 if widest > 4 else np.float32)
-        stream = r.x.dtype if r.x.dtype.name == r.grads.dtype.name == "bfloat16" else stream
-        self.kernel, self.rounds = kernel_for(plan, stream), min(rounds, len(r.grads))
-        self.fixed = self.kernel.fixed(r.settings)
-        self.initial = self.kernel.initial(self.fixed)
-        self.lr, schedule = r.lr, formula.rule.schedule
-        if schedule is not unchanged:
-            self.lr = np.fromiter(islice(schedule(r.lr), len(r.lr)), float)
-        self.page = lru_cache(16)(self._page)
-        self.tally = Tally()
+        formula = formula.under(r.settings)
+        self.judge = judge_for(Plan(formula, r.format, tuple(r.settings), tuple(r.state)))
+        self.stretches, self.rounds = stretches, sum(map(len, stretches))
+        self.lr = r.lr
+        if "schedule" in formula.rule.edits:
+            self.lr = np.fromiter(islice(formula.rule.scheduled(r.lr[:]), r.rounds), float)
+        self.schedule = lru_cache(16)(self._schedule)
 
-    def _page(self, first: int) -> Array:
-        return self.kernel.schedule(np.asarray(self.lr[first : first + PAGE], np.float64), first)
+    def _schedule(self, rounds: range, taken: int) -> Schedule:
+        lr = np.asarray(self.lr[rounds.start : rounds.stop], np.float64)
+        return Schedule(self.recording.settings, lr, taken)
 
-    def strips(self) -> Iterator[slice]:
-        size = self.recording.size if self.rounds else 0
-        width = max(COLUMNS, TILE // 2 // max(self.rounds, 1))
-        if size * self.rounds >= 2 * WORTH_A_THREAD:  # worth sharing out
+    def blocks(self, size: int) -> Iterator[range]:
+        width = BLOCK
+        if size * self.rounds >= WORTH_A_THREAD:
             width = min(width, max(64, -(-size // cores())))
-        width += -width % 8
-        return (slice(start, min(start + width, size)) for start in range(0, size, width))
+        return (range(start, min(start + width, size)) for start in range(0, size, width))
 
-    def run(self, columns: slice) -> Task:
-        """Judge these columns, and say how many updates each tile held."""
-        r, kernel, width = self.recording, self.kernel, columns.stop - columns.start
-        state, tally = np.empty((len(self.initial), width), self.initial.dtype), Tally()
-        state[:] = self.initial
-        if r.accumulator is not None:
-            start = part_of(r.accumulator, slice(1), columns, np.float64)
-            if not (np.isfinite(start) & (start >= 0)).all():
-                raise UsageError(f"{r.name}: the accumulator must be finite, and not negative")
-            state[[c.field == "accumulator" for c in kernel.program.carried]] = start
-        height = min(PAGE, 1 << (TILE // width).bit_length() - 1)
-        for t in range(0, self.rounds, height):
-            stop, row = min(t + height, self.rounds), t % PAGE
-            x = part_of(r.x, slice(t, stop + 1), columns, kernel.stream)
-            g = part_of(r.grads, slice(t, stop), columns, kernel.stream)
-            schedule = self.page(t - row)[row : row + stop - t]
-            streams = (x[:-1], x[1:], g)
-            Tile(kernel, streams, state, tally).run(self.fixed, schedule, (t, columns.start))
-            yield g.size
-            if Kind.UNUSABLE in tally.first:
-                break  # the caller starts again, and stops short of that round
-        self.tally.add(tally)
+    def block(self, columns: range | Array, done: Callable[[int], None]) -> Tally:
+        """A band must be carried from round 1, so each test begins again, on the columns still left."""
+        tally = Tally()
+        for test in Test:
+            width = TILE[test] // min(max(self.rounds, 1), TALL)
+            strips = (columns[start : start + width] for start in range(0, len(columns), width))
+            columns = np.concatenate([self._strip(strip, test, tally, done) for strip in strips])
+            if not len(columns):
+                break
+        return tally
+
+    def _strip(
+        self, columns: range | Array, last: Test, tally: Tally, done: Callable[[int], None]
+    ) -> Array:
+        """Count what the last test settles, and return the columns in which it leaves something."""
+        r, left = self.recording, np.zeros(len(columns), bool)
+        index = slice(columns.start, columns.stop) if isinstance(columns, range) else columns
+        given = {before_key(slot): part_of(v, slice(1), index)[0] for slot, v in r.state.items()}
+        states = self.judge.start(last, {**r.settings, **given}, len(columns))
+        for t, tile in self._tiles(index, max(1, TILE[last] // len(columns))):
+            bins, latest, events = self.judge.verdicts(tile, states)
+            counted, unsettled = bins if latest is None else bins.take(latest), tally.bins[Bin.LEFT]
+            tally.count(counted)
+            unsettled = tally.bins[Bin.LEFT] - unsettled
+            if unsettled:
+                left |= bins.min(axis=0) == Bin.LEFT
+            if len(events):
+                events["round"] += t
+                events["column"] = np.asarray(columns)[events["column"]]
+                tally.note(events)
+            done(counted.size - int(unsettled))
+        places = np.flatnonzero(left)
+        return columns.start + places if isinstance(columns, range) else columns[places]
+
+    def _tiles(self, columns: slice | Array, height: int) -> Iterator[tuple[int, Tile]]:
+        taken = 0
+        for stretch in self.stretches:
+            schedule = self.schedule(stretch, taken)
+            for row in range(0, len(stretch), height):
+                rounds = stretch[row : row + height]
+                streams = self.recording.streams(slice(rounds.start, rounds.stop), columns)
+                yield rounds.start, Tile(schedule, slice(row, row + height), streams)
+            taken += len(stretch)
 
 
 def tallied(
-    recordings: Sequence[Recording], formula: Formula, rounds: int, done: Callable[[int], None]
+    recordings: Sequence[Recording],
+    stretches: Sequence[list[range]],
+    formula: Formula,
+    done: Callable[[int], None] = lambda count: None,
+    columns: int | None = None,
 ) -> list[Tally]:
-    """The first `rounds` of each recording. `done` hears how many updates were just judged."""
-    jobs = [_Job(recording, formula, rounds) for recording in recordings]
-    tasks = (job.run(columns) for job in jobs for columns in job.strips())
-    share_out([tasks], sum(job.rounds * job.recording.size for job in jobs), done)
-    return [job.tally for job in jobs]
+    """Of each recording, or of its first `columns`. `done` hears how many updates were just judged."""
+    tasks, total, stopped = [], 0, threading.Event()
+
+    def going_on(count: int) -> None:
+        if stopped.is_set():
+            raise InterruptedError
+        done(count)
+
+    for k, pair in enumerate(zip(recordings, stretches, strict=True)):
+        sweep, size = _Sweep(*pair, formula), min(pair[0].size, columns or pair[0].size)
+        sweep.judge.work += size * sweep.rounds
+        total += size * sweep.rounds
+        tasks += [(k, partial(sweep.block, block, going_on)) for block in sweep.blocks(size)]
+    tallies = [Tally() for _ in recordings]
+    with ThreadPoolExecutor(cores() if total >= WORTH_A_THREAD else 1) as pool:
+        try:  # kernels release the interpreter's lock, so threads are enough
+            owners = {pool.submit(task): tallies[k] for k, task in tasks}
+            for future in as_completed(owners):
+                owners[future].add(future.result())
+        finally:
+            stopped.set()  # after an error or Ctrl-C, the others end at their next tile
+            pool.shutdown(cancel_futures=True)
+    return tallies

@@ -1,18 +1,44 @@
 """What became of one tensor's updates: counts, and the few that a report shows."""
 
-import threading
+from collections import Counter
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from rmsproof_spec.formats import Array
 
-from .codes import BINS, CODES, VIOLATIONS, Kind
-from .program import Details
-
+EDGES = (0, *(2**k for k in range(11)))  # of the error histogram, in u
 SUSPECTS = 24  # failing coordinates that are kept for the diagnosis
 
-_adding = threading.Lock()
+
+class Bin(IntEnum):
+    """Each update ends in one: why it is not judged, or else how large its error is."""
+
+    LEFT = 0  # to a later test, so it is not counted yet
+    DROWNED = 1  # the rounding of x alone is more than a quarter of the step
+    WIDE = 2  # the band is too wide
+    ZERO = 3  # judged: the step is exactly zero
+    ERROR = 4  # judged; one further for each edge that the error exceeds
+    VOID = ERROR + len(EDGES) + 1  # the format may not hold an intermediate
+    NOT_FINITE = VOID + 1  # an input is not finite
+    SKIPPED = VOID + 2  # the optimizer left the round out, for a gradient that is not finite
+
+
+class Kind(IntEnum):
+    """What is amiss with an update."""
+
+    VIOLATION = 1  # x or the state left its band
+    IMPRECISE = 2  # x left only the band of wider settings and state
+    NOT_FINITE_INPUT = 3
+    # Finite inputs gave NaN or ∞ where there is no band, for one of these reasons:
+    OVERFLOW = 4
+    NEGATIVE_ROOT = 5
+    ZERO_DIVISOR = 6
+    OUT_OF_RANGE = 7
+
+
+BREAKDOWNS = (Kind.OVERFLOW, Kind.NEGATIVE_ROOT, Kind.ZERO_DIVISOR, Kind.OUT_OF_RANGE)
 
 
 class Event(NamedTuple):
@@ -20,69 +46,73 @@ class Event(NamedTuple):
 
     round: int
     column: int
-    kind: Kind
+    kind: int
+    quantity: str  # x, or a part of the state
     x: float
     g: float
-    observed: float
-    lo: float
-    hi: float
-    beyond: float  # how far outside, as a share of the step or of the state
+    observed: float = np.nan
+    lo: float = np.nan
+    hi: float = np.nan
+    beyond: float = np.inf  # how far outside, as a share of the step or of the state
+
+
+# Many events, as the records of an array.
+EVENT = np.dtype(list(zip(Event._fields, [int, int, int, object, *[float] * 6], strict=True)))
 
 
 class Tally:
     def __init__(self) -> None:
-        self.counts = np.zeros(CODES, np.int64)
-        self.first: dict[Kind, Event] = {}
+        self.bins = np.zeros(max(Bin) + 1, np.int64)
+        self.kinds = Counter[int]()
+        self.first: dict[int, Event] = {}  # of each kind
         self.worst: Event | None = None  # of the violations
         self.suspects: dict[int, int] = {}  # the round in which each of these columns first failed
 
-    def clear(self) -> None:
-        self.counts.fill(0)
-        self.first, self.worst, self.suspects = {}, None, {}
+    @property
+    def updates(self) -> int:
+        return int(self.bins[Bin.LEFT + 1 :].sum())
 
     @property
-    def table(self) -> Array:
-        """The counts by kind and bin."""
-        return self.counts.reshape(len(Kind), BINS)
+    def judged(self) -> int:
+        return int(self.bins[Bin.ZERO : Bin.VOID].sum())
 
     @property
     def violations(self) -> int:
-        return int(self.table[list(VIOLATIONS)].sum())
+        return self.kinds[Kind.VIOLATION]
 
-    def note(
-        self, places: Array, details: Details, x: Array, g: Array, corner: tuple[int, int]
-    ) -> None:
-        """Take the events at these places, in order, of a tile whose first update is at `corner`."""
-        (rounds, columns), (code, observed, lo, hi, size) = places, details
-        kinds = code.astype(np.int8) // BINS
-        with np.errstate(all="ignore"):
-            beyond = np.maximum(lo - observed, observed - hi) / size
-        beyond[np.isnan(beyond)] = np.inf
+    def count(self, bins: Array) -> None:
+        # Nearly all are in the first few, and comparing bytes is far quicker than `bincount`.
+        for value in range(bins.min(initial=Bin.ERROR), Bin.ERROR + 1):
+            self.bins[value] += np.count_nonzero(bins == value)
+        rare = bins.take(np.flatnonzero(bins > Bin.ERROR.value))
+        self.bins += np.bincount(rare, minlength=len(self.bins))
 
-        def event(i: np.intp) -> Event:
-            place = rounds[i], columns[i]
-            values = map(float, (x[place], g[place], observed[i], lo[i], hi[i], beyond[i]))
-            t, column = (int(v + offset) for v, offset in zip(place, corner, strict=True))
-            return Event(t, column, Kind(kinds[i]), *values)
-
-        firsts = (event(np.argmax(kinds == kind)) for kind in np.flatnonzero(np.bincount(kinds)))
-        failing = np.flatnonzero((kinds >= VIOLATIONS[0]) & (kinds <= VIOLATIONS[-1]))
-        worst = event(failing[np.argmax(beyond[failing])]) if len(failing) else None
-        suspects = {e.column: e.round for e in map(event, failing[:SUSPECTS][::-1])}
-        self._keep({e.kind: e for e in firsts}, worst, suspects)
+    def note(self, events: Array) -> None:
+        """Take these records of `EVENT`, which are in order."""
+        if not len(events):
+            return
+        kinds, firsts, counts = np.unique(events["kind"], return_index=True, return_counts=True)
+        self.kinds.update(dict(zip(kinds.tolist(), counts.tolist(), strict=True)))
+        failing = np.flatnonzero(events["kind"] == Kind.VIOLATION)
+        worst = [failing[events["beyond"][failing].argmax()]] if len(failing) else []
+        shown = (events[i].item() for i in (*firsts, *worst, *failing[:SUSPECTS]))
+        self._keep([Event(*record) for record in shown], {})
 
     def add(self, other: "Tally") -> None:
-        with _adding:
-            self.counts += other.counts
-            if other.first:
-                self._keep(other.first, other.worst, other.suspects)
+        self.bins += other.bins
+        if other.first:
+            self.kinds.update(other.kinds)
+            self._keep([*other.first.values(), *filter(None, [other.worst])], other.suspects)
 
-    def _keep(
-        self, first: dict[Kind, Event], worst: Event | None, suspects: dict[int, int]
-    ) -> None:
-        for kind, event in first.items():
-            self.first[kind] = min(event, self.first.get(kind, event))
-        candidates = [event for event in (self.worst, worst) if event]
-        self.worst = min(candidates, key=lambda e: (-e.beyond, e), default=None)
-        failures = sorted((t, column) for column, t in (*self.suspects.items(), *suspects.items()))
-        self.suspects = {column: t for t, column in reversed(failures[:SUSPECTS])}
+    def _keep(self, events: list[Event], suspects: dict[int, int]) -> None:
+        for event in events:
+            self.first[event.kind] = min(self.first.get(event.kind, event), event, key=_place)
+        failing = [e for e in (self.worst, *events) if e and e.kind == Kind.VIOLATION]
+        self.worst = min(failing, key=lambda e: (-e.beyond, _place(e)), default=None)
+        places = {(t, column) for column, t in (*self.suspects.items(), *suspects.items())}
+        earliest = sorted(places.union(map(_place, failing)))[:SUSPECTS]
+        self.suspects = {column: t for t, column in reversed(earliest)}
+
+
+def _place(event: Event) -> tuple[int, int]:
+    return event.round, event.column

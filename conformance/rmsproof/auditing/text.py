@@ -4,24 +4,35 @@ import math
 from collections.abc import Iterator
 
 from ..io.terminal import columns, printable, wrapped
-from ..render.summary import counted
-from .report import AuditReport, Update
+from ..render.summary import WORDS, counted
+from ..render.text import diagnosis, formulas, paragraphs
+from .summary import AuditSummary, Update
 
 TENSORS_SHOWN = 8
 _BAR = 30
 _HAZARDS = {
     "imprecise": "within the format's band, but outside that of wider settings and state",
-    "not-finite": "not finite, where the format cannot hold a setting or an intermediate",
+    "not-finite": "turned finite numbers into NaN or ∞",
 }
 _UNJUDGED = {
     "drowned": "drown in x: its rounding is more than a quarter of the step",
     "wide": "have a band too wide to vouch for them",
     "void": "have no band: the format may not hold a setting or an intermediate",
+    "not_finite": "began from an x, a gradient or a state that was not finite",
+    "skipped": "are in rounds that the optimizer skipped, for a gradient that was not finite",
 }
 
 
-def verdict(report: AuditReport) -> str:
-    return "\n".join(_lines(report, columns()))
+def verdict(report: AuditSummary) -> str:
+    width = columns()
+    return paragraphs(
+        _overview(report, width),
+        diagnosis(report.findings, width),
+        formulas(filter(None, [report.comparison]), width),
+        _violations(report, width),
+        _hazards(report, width),
+        _histogram(report),
+    )
 
 
 def _share(part: int, whole: int) -> str:
@@ -30,19 +41,42 @@ def _share(part: int, whole: int) -> str:
     return "<0.1%" if 0 < percent < 0.1 else f"{math.floor(10 * percent) / 10:g}%"
 
 
-def _headline(r: AuditReport) -> str:
-    judged = f"{_share(r.judged, r.updates)} of {counted(r.updates, 'update')} could be judged"
-    hazards = sum(hazard.count for hazard in r.hazards)
-    if r.violations:
-        return f"FAIL: {counted(r.violations, 'violation')}; {judged}"
-    if r.exit_status == 1:
-        return f"FAIL: {counted(hazards, 'hazard')}, under strict; {judged}"
-    if r.exit_status == 2:
-        return f"NOT JUDGED: {r.unchecked or 'no step could be vouched for'}; {judged}"
-    caveats = [counted(hazards, "hazard")] * bool(hazards)
-    caveats += [f"not finite in round {r.not_finite.round}"] if r.not_finite else []
-    only = "only " if r.judged_share < 0.5 else ""
-    return "; ".join([f"PASS: no violation; {only}{judged}", *caveats])
+def _headline(r: AuditSummary) -> str:
+    facts = [counted(r.violations, "violation")] if r.violations else []
+    for hazard in r.hazards:
+        if hazard.id == "not-finite":
+            facts.append(f"{counted(hazard.count, 'update')} {_HAZARDS[hazard.id]}")
+        else:
+            facts.append(counted(hazard.count, "hazard") + (", under strict" if r.strict else ""))
+    if r.exit_status != 1:
+        facts.insert(0, r.doubt or "no violation")
+    moving = r.judged - r.zero_steps
+    judged = f"{_share(moving, r.updates)} of {counted(r.updates, 'update')} could be judged"
+    if r.passed and 2 * moving < r.updates:
+        judged = f"only {judged}"
+    if r.zero_steps:
+        judged += f", besides {_share(r.zero_steps, r.updates)} that were zero steps"
+    facts.append(judged)
+    if r.not_finite:
+        facts.append(f"not finite in round {r.not_finite.round}")
+    return "; ".join(facts)
+
+
+def _overview(r: AuditSummary, width: int) -> Iterator[str]:
+    yield wrapped(_headline(r), width, f"{WORDS[r.exit_status]}  ")
+    dtypes = ", ".join(dict.fromkeys(tensor.dtype for tensor in r.tensors))
+    scope = f"{counted(len(r.tensors), 'tensor')}, {counted(r.rounds, 'round')}"
+    yield wrapped(f"{r.algorithm} {dtypes} in the {r.dialect} dialect: {scope}", width)
+    for name, reason in _UNJUDGED.items():
+        if count := getattr(r.unjudged, name):
+            text = f"{counted(count, 'step')} ({_share(count, r.updates)}) {reason}"
+            yield wrapped(text, width, "  ")
+    if r.unchecked and r.exit_status == 1:
+        yield wrapped(r.unchecked, width, "not checked: ")
+    if u := r.not_finite:
+        yield wrapped(f"{_place(u)}: x = {u.x!r}, g = {u.gradient!r}", width, "not finite: ")
+    for note in r.notes:
+        yield wrapped(note, width, "note: ")
 
 
 def _place(u: Update) -> str:
@@ -59,55 +93,30 @@ def _update(lead: str, u: Update, width: int) -> Iterator[str]:
     yield wrapped(text, width, " " * len(lead))
 
 
-def _lines(r: AuditReport, width: int) -> Iterator[str]:
-    dtypes = ", ".join(dict.fromkeys(tensor.dtype for tensor in r.tensors))
-    scope = f"{counted(len(r.tensors), 'tensor')}, {counted(r.rounds, 'round')}"
-    yield wrapped(f"{r.algorithm} {dtypes} ({r.dialect}): {scope}", width)
-    yield wrapped(_headline(r), width)
-    for name, reason in _UNJUDGED.items():
-        if count := getattr(r.unjudged, name):
-            yield wrapped(
-                f"{counted(count, 'step')} ({_share(count, r.updates)}) {reason}", width, "  "
-            )
-    if u := r.not_finite:
-        text = f"{_place(u)}: x = {u.x!r}, g = {u.gradient!r}"
-        yield wrapped(text, width, "not finite: ")
-    for note in r.notes:
-        yield wrapped(note, width, "note: ")
-
-    if r.first and r.worst:
-        yield ""
-        yield from _update("first: ", r.first, width)
-        if r.worst.beyond > r.first.beyond:
-            yield from _update("worst: ", r.worst, width)
-        failing = [tensor for tensor in r.tensors if tensor.first] if len(r.tensors) > 1 else []
-        for tensor in failing[:TENSORS_SHOWN]:
-            assert tensor.first
-            text = f"{counted(tensor.violations, 'violation')} from round {tensor.first.round}"
+def _violations(r: AuditSummary, width: int) -> Iterator[str]:
+    if not (r.first and r.worst):
+        return
+    yield from _update("first: ", r.first, width)
+    if r.worst.beyond > r.first.beyond:
+        yield from _update("worst: ", r.worst, width)
+    if len(r.tensors) > 1:
+        failing = [(tensor, tensor.first) for tensor in r.tensors if tensor.first]
+        for tensor, first in failing[:TENSORS_SHOWN]:
+            text = f"{counted(tensor.violations, 'violation')} from round {first.round}"
             yield f"  {printable(tensor.name[:60])}: {text}"
         if len(failing) > TENSORS_SHOWN:
             yield f"  and {counted(len(failing) - TENSORS_SHOWN, 'more tensor')}"
-    for finding in r.findings:
-        yield wrapped(finding.message, width, f"{finding.id}: ")
-        if finding.fix:
-            yield wrapped(finding.fix, width, "  fix: ")
-    if r.comparison:
-        for lead, lines in (
-            ("expected: ", r.comparison.expected),
-            ("observed: ", r.comparison.observed),
-        ):
-            for i, line in enumerate(lines):
-                yield wrapped(line, width, " " * len(lead) if i else lead)
-        if r.comparison.dialects:
-            yield wrapped(f"that is the dialect {' or '.join(r.comparison.dialects)}", width, "  ")
+
+
+def _hazards(r: AuditSummary, width: int) -> Iterator[str]:
     for hazard in r.hazards:
-        yield ""
         yield wrapped(f"{counted(hazard.count, 'step')} {_HAZARDS[hazard.id]}", width, "hazard: ")
         yield from _update("  first: ", hazard.first, width)
 
-    filled = [i for i, bar in enumerate(r.histogram) if bar.count]
-    if filled:
-        yield "\nerror of the judged steps, beyond the rounding of x"
+
+def _histogram(r: AuditSummary) -> Iterator[str]:
+    if filled := [i for i, bar in enumerate(r.histogram) if bar.count]:
+        yield "error of the judged steps, beyond the rounding of x"
         most = max(bar.count for bar in r.histogram)
         for bar in r.histogram[filled[0] : filled[-1] + 1]:
             label = {0: "none", None: "more"}.get(bar.up_to, f"≤ {bar.up_to}u")

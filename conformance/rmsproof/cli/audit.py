@@ -53,8 +53,9 @@ def audit(
     from rich.console import Console
     from rich.progress import Progress
 
+    from rmsproof_spec.rules import SETTINGS
+
     from .. import auditing
-    from ..auditing.recordings import SETTINGS
     from ..errors import UsageError
     from ..io import files
     from ..model.options import assignments

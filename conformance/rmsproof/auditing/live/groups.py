@@ -1,21 +1,17 @@
 """What a torch optimizer's parameter groups and state say, whatever names they use."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 from rmsproof_spec.dialects import Dialect
-from rmsproof_spec.domain import algorithm_named
-from rmsproof_spec.rules import OPTIONS, Algorithm, Settings
+from rmsproof_spec.domain import nearest_float, rule_named
+from rmsproof_spec.rules import RULES, SETTINGS, Rule, Setting, Settings, Slot
 
 from ...errors import UsageError
-from ...targets.aliases import ALIASES
-from ..settings import checked, number
+from ..settings import checked
 
-_STATE_NAMES = {
-    "accumulator": [*ALIASES["state"], "sum"],
-    "mean": ALIASES["mean"],
-    "buffer": ALIASES["buffer"],
-}
+# Keys that torch's own state uses, but which would be no likely name for an argument.
+_FURTHER_KEYS = {"accumulator": ["sum"]}
 
 
 class Groups:
@@ -30,33 +26,22 @@ class Groups:
         given: Mapping[str, Any],
     ) -> None:
         self.dialect, self.given = dialect, dict(given)
-        if algorithm is None:
-            if "betas" in first:
-                raise UsageError(
-                    "this optimizer has betas, like Adam: watch takes RMSProp and AdaGrad"
-                )
-            # `momentum` stands for ρ only in what is known to be RMSProp.
-            rho = _keys(first, ("lr", "lr_decay", "momentum", "rho"), names).get("rho")
-            algorithm = "rmsprop" if rho or "rho" in given else "adagrad"
-        self.algorithm: Algorithm = algorithm_named(algorithm)
-        core = ("lr", "rho", "eps") if self.algorithm == "rmsprop" else ("lr", "eps")
-        roles = [role for role in (*core, *OPTIONS[self.algorithm]) if role not in given]
-        self.keys = _keys(first, roles, names)
-        for role, key in names.items():
-            if role not in roles or key not in first:
-                raise UsageError(f"names: {role}={key!r} is not a setting and a key of the groups")
+        self.rule = rule_named(algorithm) if algorithm else _likeliest(first, names, given)
+        wanted = {name: v for name, v in self.rule.settings.items() if name not in given}
+        self.keys = keys_of(wanted, first, names)
+        for name, key in names.items():
+            if name not in wanted or key not in first:
+                raise UsageError(f"names: {name}={key!r} is not a setting and a key of the groups")
         self._settings: dict[int, tuple[dict[str, Any], Settings]] = {}  # by group, as last read
 
     def read(self, position: int, group: Mapping[str, Any]) -> tuple[float, Settings]:
         """The learning rate, which may be zero as in a warm-up, and the other settings."""
-        values = {role: _plain(group.get(key)) for role, key in self.keys.items()} | self.given
+        values = {name: _plain(group.get(key)) for name, key in self.keys.items()} | self.given
         try:
-            lr = values.pop("lr", None)
-            lr = lr if type(lr) is float else number(lr, "lr")
-            if not 0 <= lr < float("inf"):
-                raise UsageError(f"lr: must be finite and not negative, got {lr}")
+            if (lr := nearest_float(values.pop("lr", None), "lr")) < 0:
+                raise UsageError(f"lr: must not be negative, got {lr}")
             if position not in self._settings or self._settings[position][0] != values:
-                self._settings[position] = values, checked(self.dialect, self.algorithm, values)
+                self._settings[position] = values, checked(self.dialect, self.rule, values)
         except ValueError as error:
             raise UsageError(
                 f"group {position + 1}, {error}. Pass a setting that the groups lack as a keyword, "
@@ -65,24 +50,33 @@ class Groups:
         return lr, self._settings[position][1]
 
 
-def _keys(group: Mapping[str, Any], roles: Any, names: Mapping[str, str]) -> dict[str, str]:
-    keys = dict(names)
-    for role in roles:
-        free = (alias for alias in ALIASES[role] if alias in group and alias not in keys.values())
-        if role not in keys and (key := next(free, None)):
-            keys[role] = key
+def _likeliest(group: Mapping[str, Any], names: Mapping[str, str], given: Container[str]) -> Rule:
+    """The rule that finds the most of the settings that it needs, and misses the fewest."""
+    if "betas" in group:
+        titles = " and ".join(rule.title for rule in RULES.values())
+        raise UsageError(f"this optimizer has betas, like Adam: watch takes {titles}")
+    # Extensions choose first: `momentum` stands for ρ only in what is known to be RMSProp.
+    settings = dict(sorted(SETTINGS.items(), key=lambda item: not item[1].optional))
+    found = keys_of(settings, group, names)
+
+    def fit(rule: Rule) -> int:
+        return sum(1 if name in found or name in given else -1 for name in rule.core)
+
+    return max(RULES.values(), key=fit)
+
+
+def keys_of(
+    wanted: Mapping[str, Setting | Slot], present: Container[str], known: Mapping[str, str] = {}
+) -> dict[str, str]:
+    """For each that is there under a usual name, its key. Earlier ones choose first."""
+    keys = dict(known)
+    for name, declared in wanted.items():
+        usual = (*declared.names.split(), *_FURTHER_KEYS.get(name, ()))
+        free = [key for key in usual if key in present and key not in keys.values()]
+        if free:
+            keys.setdefault(name, free[0])
     return keys
 
 
 def _plain(value: Any) -> Any:
     return value.item() if hasattr(value, "item") else value
-
-
-def state_keys(state: Mapping[str, Any], parameter: Any) -> dict[str, str]:
-    """The key of each part of the state that is there under a usual name."""
-    alike = {k for k, v in state.items() if getattr(v, "shape", None) == parameter.shape}
-    return {
-        field: key
-        for field, usual in _STATE_NAMES.items()
-        if (key := next((name for name in usual if name in alike), None))
-    }

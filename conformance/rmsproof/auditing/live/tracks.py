@@ -1,30 +1,27 @@
-"""One parameter of a watched optimizer: copied before each step, and judged after it."""
+"""One parameter of a watched optimizer: copied before each step, and read after it."""
 
 from collections.abc import Mapping
-from functools import lru_cache
-from operator import is_
 from typing import Any
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 
 from rmsproof_spec.arithmetic import Floating
 from rmsproof_spec.deviations import Formula
 from rmsproof_spec.formats import FORMATS, Array
-from rmsproof_spec.rules import Settings, begin
+from rmsproof_spec.rules import Rule, Settings, begin
 
-from ..codes import BINS, Bin, Kind
-from ..explaining import ROUNDS_AFTER, sampled_columns
-from ..kernel import Kernel, Tile, kernel_for
-from ..plan import Plan
-from ..program import Details
-from ..tally import Tally
-from ..workers import Task
-from .groups import state_keys
-from .mirrors import Mirrors, stream_of
+from ...model.observation import Observation
+from ..explaining import ROUNDS_AFTER, observation, sampled_columns
+from ..judging import Judge, Plan, Test, after_key, before_key, judge_for
+from ..tally import EVENT, Bin, Kind, Tally
+from .groups import keys_of
+from .steps import STRIP
 
-WORTH_A_TASK = 1 << 13  # updates; fewer are judged on the spot
 SAMPLED_ROUNDS = 64  # from the first watched step, so that a diagnosis sees the run begin
+_FORMATS = {getattr(torch, name): fmt for name, fmt in FORMATS.items()}
+_BITS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 class Unwatchable(Exception):
@@ -35,162 +32,165 @@ class Sample:
     """A few coordinates' run, for as long as it is one unbroken run with the same settings."""
 
     def __init__(
-        self, columns: Array, rounds: int, settings: Settings, start: Array | None
+        self, columns: Array, rounds: int, settings: Settings, state: Mapping[str, Array]
     ) -> None:
         self.columns, self.rounds, self.settings = columns, rounds, settings
-        self.accumulator = None if start is None else start[0, columns].astype(np.float64)
+        self.state = {slot: row[0, columns] for slot, row in state.items()}
         self.steps: list[tuple[float, Array, Array, Array]] = []  # η, x, g, and x after
 
-    def extend(self, lr: float, settings: Settings, streams: list[Array]) -> None:
+    def extend(self, lr: float, settings: Settings, rows: Mapping[str, Array]) -> None:
         if len(self.steps) < self.rounds:
-            before, after, g = (v.take(self.columns) for v in streams[:3])
+            before, g, after = (rows[name].take(self.columns) for name in ("x", "g", "after"))
             joins = not self.steps or self.steps[-1][3].tobytes() == before.tobytes()
             if joins and settings == self.settings:
                 self.steps.append((lr, before, g, after))
             else:
                 self.rounds = 0
 
-    def arrays(self) -> tuple[Array, Array, Array, Array | None]:
-        lr, before, grads, after = (np.array(v, np.float64) for v in zip(*self.steps, strict=True))
-        return lr, np.concatenate([before[:1], after]), grads, self.accumulator
-
-
-@lru_cache(256)
-def _prepared(
-    formula: Formula, dtype: str, settings: Settings, exposed: bool
-) -> tuple[Kernel, Array]:
-    plan = Plan(formula, FORMATS[dtype], tuple(settings.given()), exposed)
-    kernel = kernel_for(plan, stream_of(plan.format).dtype)
-    return kernel, kernel.fixed(settings)
-
-
-@lru_cache(256)
-def _schedule(kernel: Kernel, lr: float, taken: int) -> Array:
-    return kernel.schedule(np.array([lr]), taken)
-
 
 class Track:
+    """Rows run in the order of the parameter's memory, which its gradient and state usually share."""
+
+    rounds = 1  # that its rows hold
+
     def __init__(
-        self, name: str, parameter: Any, state: Mapping[str, Any], own_state: bool
+        self, name: str, parameter: Any, rule: Rule, state: Mapping[str, Any], own_state: bool
     ) -> None:
-        self.name, self.parameter, self.own_state = name, parameter, own_state
-        self.dtype = parameter.dtype
-        self.shape, self.size = tuple(parameter.shape), parameter.numel()
-        spelt = str(parameter.dtype).removeprefix("torch.")
-        if spelt not in FORMATS or type(parameter.data) is not torch.Tensor or parameter.is_sparse:
+        self.name, self.parameter, self.rule, self.own_state = name, parameter, rule, own_state
+        self.dtype, self.shape, self.size = (
+            parameter.dtype,
+            tuple(parameter.shape),
+            parameter.numel(),
+        )
+        plain = type(parameter.data) is torch.Tensor and not parameter.is_sparse
+        if self.dtype not in _FORMATS or not plain:
             raise Unwatchable(f"it is not a plain dense tensor of {', '.join(FORMATS)}")
-        self.format = FORMATS[spelt]
-        self.mirrors = Mirrors(parameter, self.format)
+        self.format = _FORMATS[self.dtype]
+        self.order: tuple[int, ...] = () if parameter.is_contiguous() else parameter.dim_order()
         self.fresh = not state or bool(state.get("step", 1) == 0)  # it has yet to be stepped
         self.had_state = False  # after the last step
-        self.keys = {} if self.fresh else state_keys(state, parameter)
         self.taken = 0  # earlier steps
-        self.tiles: dict[Kernel, tuple[list[Array], list[Tile]]] = {}  # with the arrays they read
-        self.carried: dict[Plan, list[Array]] = {}  # our own band, where the state is not exposed
+        self.copies: dict[str, tuple[Any, Array]] = {}  # each as a tensor, and as a row
+        self.rows: dict[str, Array] = {}  # the streams of the step under way
+        self.carried: dict[Plan, list[list[Array]]] = {}  # by strip, where no state is exposed
         self.samples: list[Sample] = []
-        self.streams: list[Array] = []  # of the last step
         self.failed = False
 
     def is_current(self) -> bool:
         return bool(self.parameter.dtype == self.dtype and self.parameter.shape == self.shape)
 
     def release(self) -> None:
-        self.mirrors.release()
-        self.carried, self.tiles, self.streams = {}, {}, []
+        self.copies, self.rows, self.carried = {}, {}, {}
 
-    def before(self, state: Mapping[str, Any]) -> dict[str, Any]:
-        """The tensors to copy before the step, by name."""
-        g = self.parameter.grad
-        self.has_gradient = g is not None
-        if g is None:
-            return {"x": self.parameter}
+    def streams(self, rounds: slice, columns: slice) -> dict[str, Array]:
+        return {name: row[:, columns] for name, row in self.rows.items()}
+
+    # ---- Around the optimizer's step
+
+    def before(self, state: Mapping[str, Any]) -> None:
+        self.rows = {"x": self._copy("x", self.parameter)}
+        if (g := self.parameter.grad) is None:
+            return
         g = g if g.layout == torch.strided else g.clone().coalesce().to_dense()
+        self.rows["g"] = self._copy("g", g)
         self.fresh = self.fresh or (self.had_state and not state)  # the user has cleared it
         self.taken = 0 if self.fresh else int(state.get("step", self.taken))
-        kept = {field: state[key] for field, key in self.keys.items() if state.get(key) is not None}
-        self.kept = set(kept)
-        return {"x": self.parameter, "g": g, **kept}
+        for slot, values in {} if self.fresh else self._exposed(state).items():
+            self.rows[before_key(slot)] = self._copy(before_key(slot), values)
 
-    def stillness(self, number: int) -> Tally | None:
+    def after(self, state: Mapping[str, Any]) -> None:
+        self.rows["after"] = self._view("after", self.parameter)
+        if "g" in self.rows:
+            self.had_state = bool(state)
+            for slot, values in self._exposed(state).items():
+                self.rows[after_key(slot)] = self._view(after_key(slot), values)
+
+    def stillness(self, number: int) -> Tally:
         """The violations of a parameter that had no gradient, and so must not have moved."""
-        before, after = self.mirrors.copied("x"), self.mirrors.live("x", self.parameter)
+        (before,), (after,), tally = self.rows["x"], self.rows["after"], Tally()
         bits = f"u{before.itemsize}"
-        if np.array_equal(before.view(bits), after.view(bits)):
-            return None
-        moved = (before != after) & ~np.isnan(before)
-        if not moved.any():
-            return None
-        tally, code, zero = Tally(), Kind.X * BINS + Bin.ZERO, np.zeros_like(before)
-        details = (v[moved].astype(np.float64) for v in (moved * code, after, before, before, zero))
-        tally.note(np.argwhere(moved).T, Details(*details), before, zero, (number, 0))
-        tally.counts[code] = moved.sum()
+        changed = np.flatnonzero(before.view(bits) != after.view(bits))
+        before, after = (row[changed].astype(np.float64) for row in (before, after))
+        events = np.zeros(len(changed), EVENT)
+        events["round"], events["column"], events["kind"] = number, changed, Kind.VIOLATION
+        events["quantity"], events["observed"], events["beyond"] = "x", after, np.inf
+        events["x"] = events["lo"] = events["hi"] = before
+        tally.note(events[(before != after) & ~np.isnan(before)])
+        tally.bins[Bin.ZERO] = tally.violations
         return tally
 
-    def after(
-        self, state: Mapping[str, Any], formula: Formula, lr: float, settings: Settings, number: int
-    ) -> tuple[Tally, list[Task]]:
-        """The tally of step `number`, and the tasks that have yet to fill it."""
-        kernel, fixed = _prepared(formula, self.format.name, settings, True)
-        if any(state.get(self.keys.get(field, "")) is None for field in kernel.program.own):
-            self.keys = state_keys(state, self.parameter)
-        mirrors, self.had_state = self.mirrors, bool(state)
-        self.streams = [mirrors.copied("x"), mirrors.live("x", self.parameter), mirrors.copied("g")]
-        self.exposed = self.own_state and kernel.program.own.keys() <= self.keys.keys()
-        if not self.exposed:
-            kernel, fixed = _prepared(formula, self.format.name, settings, False)
-        for field in kernel.program.own:
-            now = state[self.keys[field]]
-            if self.fresh or field not in self.kept:
-                start = getattr(begin(formula.rule, Floating(), settings)[1], field)
-                mirrors.copy(field, torch.tensor(start).to(now.dtype))
-            self.streams += mirrors.copied(field), mirrors.live(field, now)
-        schedule = _schedule(kernel, lr, self.taken if kernel.program.counts_rounds else 0)
-        tiles = self._tiles(kernel, fixed)
-        if self.size < WORTH_A_TASK:
-            tiles[0].tally.clear()
-            tiles[0].run(fixed, schedule, (number, 0))
-            return tiles[0].tally, []
-        tally = Tally()
+    def judge(self, formula: Formula, settings: Settings) -> tuple[Judge, dict[str, Array]]:
+        """The judge of this step, and its streams. Where no state is exposed, `carried` has ours."""
+        streams = {name: self.rows[name] for name in ("x", "after", "g")}
+        judge = judge_for(Plan(formula, self.format, tuple(settings)))
+        if not all(after_key(slot) in self.rows for slot in judge.slots):
+            self._carry(judge, settings)
+            return judge, streams
+        for slot in judge.slots:
+            before, after = self.rows.get(before_key(slot)), self.rows[after_key(slot)]
+            if before is None:
+                before = np.full_like(after, begin(judge.rule, Floating(), settings)[1][slot])
+            streams |= {before_key(slot): before, after_key(slot): after}
+        return judge_for(replace(judge.plan, given=judge.slots, exposed=True)), streams
 
-        def task(part: slice, tile: Tile) -> Task:
-            tile.tally.clear()
-            tile.run(fixed, schedule, (number, part.start))
-            tally.add(tile.tally)
-            yield tile.size
+    def stepped(self, lr: float, settings: Settings, judge: Judge, tally: Tally) -> None:
+        """Extend the samples. One begins with the watch, and one at the first violation."""
+        failing = bool(tally.suspects) and not self.failed
+        slots = () if self.fresh else judge.plan.given
+        whole = slots and all(before_key(slot) in self.rows for slot in slots)
+        if (failing or not self.samples) and (self.fresh or (whole and not judge.counts_rounds)):
+            state = {slot: self.rows[before_key(slot)] for slot in slots}
+            rounds = ROUNDS_AFTER if failing else SAMPLED_ROUNDS
+            self.samples.append(Sample(sampled_columns(tally, self.size), rounds, settings, state))
+        for sample in self.samples:
+            sample.extend(lr, settings, self.rows)
+        self.failed, self.fresh, self.taken = self.failed or failing, False, self.taken + 1
 
-        return tally, list(map(task, mirrors.parts, tiles))
+    def observations(self, rule: Rule) -> list[Observation]:
+        found = []
+        for sample in self.samples:
+            lr, before, grads, after = map(np.array, zip(*sample.steps, strict=True))
+            x, dtype = np.concatenate([before[:1], after]), self.format.name
+            found.append(observation(rule, dtype, sample.settings, lr, x, grads, sample.state))
+        return found
 
-    def _tiles(self, kernel: Kernel, fixed: Array) -> list[Tile]:
-        streams, tiles = self.tiles.get(kernel, ([], []))
-        if self.fresh or not (tiles and all(map(is_, self.streams, streams))):
-            parts = self.mirrors.parts
-            states = [fixed[:0]] * len(parts) if self.exposed else self._carried(kernel, fixed)
-            tiles = [
-                Tile(kernel, [v[:, part] for v in self.streams], state, Tally())
-                for part, state in zip(parts, states, strict=True)
-            ]
-            self.tiles[kernel] = self.streams, tiles
-        return tiles
-
-    def _carried(self, kernel: Kernel, fixed: Array) -> list[Array]:
+    def _carry(self, judge: Judge, settings: Settings) -> None:
         if self.fresh:
-            widths = (part.stop - part.start for part in self.mirrors.parts)
-            self.carried[kernel.plan] = [kernel.initial(fixed).repeat(n, axis=1) for n in widths]
-        if kernel.plan not in self.carried:
+            widths = (min(STRIP, self.size - start) for start in range(0, self.size, STRIP))
+            self.carried[judge.plan] = [judge.start(Test.NATIVE, settings, n) for n in widths]
+        if judge.plan not in self.carried:
             raise Unwatchable(
                 "its state is not under the usual names, so it must be watched from its first "
                 "step, with the same extensions throughout"
             )
-        return self.carried[kernel.plan]
 
-    def stepped(self, lr: float, settings: Settings, tally: Tally) -> None:
-        """Extend the samples. One begins with the watch, and one at the first violation."""
-        failing = bool(tally.suspects) and not self.failed
-        simple = not (settings.momentum or settings.centered or settings.lr_decay)
-        if (failing or not self.samples) and (self.fresh or (self.exposed and simple)):
-            start = None if self.fresh else self.mirrors.copied("accumulator")
-            rounds = ROUNDS_AFTER if failing else SAMPLED_ROUNDS
-            self.samples.append(Sample(sampled_columns(tally, self.size), rounds, settings, start))
-        for sample in self.samples:
-            sample.extend(lr, settings, self.streams)
-        self.failed, self.fresh, self.taken = self.failed or failing, False, self.taken + 1
+    # ---- Tensors as rows
+
+    def _exposed(self, state: Mapping[str, Any]) -> dict[str, Any]:
+        """The parts of the state that are there under usual names."""
+        alike = {
+            key: v
+            for key, v in (state.items() if self.own_state else ())
+            if isinstance(v, torch.Tensor) and v.shape == self.shape and v.dtype in _FORMATS
+        }
+        return {slot: alike[key] for slot, key in keys_of(self.rule.state, alike).items()}
+
+    def _copy(self, name: str, values: Any) -> Array:
+        ordered = values.permute(self.order) if self.order else values
+        if name not in self.copies or self.copies[name][0].dtype != values.dtype:
+            with torch.inference_mode(False):
+                tensor = torch.empty(ordered.shape, dtype=values.dtype, device="cpu")
+            self.copies[name] = tensor, _row(tensor)
+        self.copies[name][0].copy_(ordered)
+        return self.copies[name][1]
+
+    def _view(self, name: str, values: Any) -> Array:
+        ordered = values.permute(self.order) if self.order else values
+        readable = ordered.is_cpu and ordered.is_contiguous()
+        return _row(ordered) if readable else self._copy(name, values)
+
+
+def _row(tensor: Any) -> Array:
+    """NumPy is handed the bits, as it takes no bfloat16. `numpy()` would pin the storage for good."""
+    bits = tensor.detach().view(1, -1).view(_BITS[tensor.element_size()])
+    return np.from_dlpack(bits).view(_FORMATS[tensor.dtype].dtype)

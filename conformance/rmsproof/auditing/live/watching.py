@@ -3,40 +3,37 @@
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from types import FrameType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from rmsproof_spec.deviations import Formula
 from rmsproof_spec.dialects import Dialect
-from rmsproof_spec.rules import Settings, unchanged
+from rmsproof_spec.rules import Settings
 
 from ...errors import UsageError
 from ...model.options import load_dialect
 from .. import explaining
-from ..codes import Kind
-from ..kernel import speed_notes
-from ..report import AuditReport, Entry, Update, first_of, summary
-from ..settings import chosen_conventions, convention_of, relevant
+from ..report import AuditReport, TalliedTensor, reported
+from ..settings import convention_of
+from ..skipping import skipped
 from ..tally import Tally
-from ..workers import Task, Team, share_out
 from .groups import Groups
+from .steps import StepJudging
 
 if TYPE_CHECKING:
     from .tracks import Track
 
-CACHED = 1 << 21  # parameters: the copies of fewer may stay in the cache
-
-Options = frozenset[str]
-_relevant = cache(relevant)
+_under = lru_cache(256)(Formula.under)
 
 
-@lru_cache
-def _candidates(formulas: tuple[Formula, ...], settings: Settings) -> tuple[Options, list[Formula]]:
-    """The extensions in use, and those of the formulas that they tell apart."""
-    options = settings.options()
-    return options, list(dict.fromkeys(relevant(formula, options) for formula in formulas))
+class _Account(NamedTuple):
+    """What one tally is kept for. Formulas that these extensions do not tell apart share it."""
+
+    track: "Track"
+    extensions: frozenset[str]
+    formula: Formula
 
 
 class Watch:
@@ -45,23 +42,19 @@ class Watch:
     def __init__(
         self, optimizer: Any, groups: Groups, strict: bool, own_state: bool, model: Any
     ) -> None:
-        self.optimizer, self.groups, self.strict, self.own_state = (
-            optimizer,
-            groups,
-            strict,
-            own_state,
-        )
-        self.formulas = convention_of(groups.dialect, groups.algorithm).formulas(groups.algorithm)
-        if any(formula.rule.schedule is not unchanged for formula in self.formulas):
+        self.optimizer, self.groups, self.rule = optimizer, groups, groups.rule
+        self.strict, self.own_state = strict, own_state
+        self.formulas = convention_of(groups.dialect, self.rule).formulas(
+            self.rule
+        )  # that fit best
+        if any("schedule" in formula.rule.edits for formula in self.formulas):
             raise UsageError("watch cannot follow a dialect that changes the schedule; use audit")
         self.names = {p: name for name, p in model.named_parameters()} if model is not None else {}
         self.rounds = 0
-        self._allowed = self.formulas  # of which `formulas` are those that fit best so far
         self._tracks: dict[Any, Track | None] = {}  # None: it cannot be judged
-        self._tallies: dict[tuple[Track, Options, Formula], Tally] = defaultdict(Tally)
+        self._tallies: dict[_Account, Tally] = defaultdict(Tally)
         self._stepping: list[tuple[Track, float, Settings]] = []
-        self._not_finite: Update | None = None
-        self._skipped, self._unchecked = 0, ""
+        self._unchecked = ""
         self._frame: FrameType | None = None  # of the outermost `step` that is under way
         self._report: AuditReport | None = None
         for position, group in enumerate(optimizer.param_groups):
@@ -119,7 +112,7 @@ class Watch:
 
         from .tracks import Track, Unwatchable
 
-        self._stepping, state, tasks = [], self.optimizer.state, []
+        self._stepping, state = [], self.optimizer.state
         if getattr(self.optimizer, "grad_scale", None) is not None:
             self._unchecked = "the optimizer unscales its own gradients; call unscale_ first"
             return
@@ -140,19 +133,14 @@ class Watch:
                         name = group["param_names"][i] if "param_names" in group else usual
                         name = self.names.get(p, name)
                         try:
-                            self._tracks[p] = Track(name, p, own, self.own_state)
+                            self._tracks[p] = Track(
+                                name, p, self.formulas[0].rule, own, self.own_state
+                            )
                         except Unwatchable as reason:
                             self._give_up(p, name, reason)
                     if (track := self._tracks[p]) and track.size:
+                        track.before(own)
                         self._stepping.append((track, lr, settings))
-            updates = sum(track.size for track, _, _ in self._stepping)
-            for track, _, _ in self._stepping:
-                for name, values in track.before(state.get(track.parameter, {})).items():
-                    if updates < CACHED:
-                        track.mirrors.copy(name, values)
-                    else:
-                        tasks.append(track.mirrors.stream(name, values))
-        _run(tasks, updates)
 
     def _give_up(self, parameter: Any, name: str, reason: object) -> None:
         self._tracks[parameter], self._unchecked = None, f"{name}: {reason}"
@@ -175,49 +163,60 @@ class Watch:
 
         from .tracks import Unwatchable
 
-        step: dict[tuple[Track, Options, Formula], Tally] = {}
-        stepped, tasks, formulas = [], [], tuple(self.formulas)
         with torch.no_grad():
-            for track, lr, settings in self._stepping:
-                if not track.has_gradient:
-                    if moved := track.stillness(self.rounds):
-                        plain = frozenset[str]()
-                        step[track, plain, _relevant(formulas[0], plain)] = moved
-                    continue
-                options, candidates = _candidates(formulas, settings)
-                state = self.optimizer.state.get(track.parameter, {})
-                try:
-                    for formula in candidates:
-                        tally, more = track.after(state, formula, lr, settings, self.rounds)
-                        step[track, options, formula] = tally
-                        tasks.append(more)
-                    stepped.append((track, lr, settings, options))
-                except Unwatchable as reason:
-                    self._give_up(track.parameter, track.name, reason)
-        _run(tasks, sum(track.size for track, *_ in stepped))
+            for track, _, _ in self._stepping:
+                track.after(self.optimizer.state.get(track.parameter, {}))
+        step, judging, stepped = dict[_Account, Tally](), StepJudging(self.rounds), []
+        for track, lr, settings in self._moving(step):
+            extensions, judges = self.rule.extensions(settings), {}
+            try:
+                for formula in dict.fromkeys(_under(f, extensions) for f in self.formulas):
+                    judge, streams = judges[formula] = track.judge(formula, settings)
+                    carried = track.carried.get(judge.plan)
+                    tally = judging.begin(judge, settings, lr, track.taken, streams, carried)
+                    step[_Account(track, extensions, formula)] = tally
+                stepped.append((track, lr, settings, extensions, judges))
+            except Unwatchable as reason:
+                self._give_up(track.parameter, track.name, reason)
+        judging.finish()
         self._count(step)
-        for track, lr, settings, options in stepped:
-            track.stepped(lr, settings, step[track, options, _relevant(self.formulas[0], options)])
+        for track, lr, settings, extensions, judges in stepped:
+            formula = _under(self.formulas[0], extensions)
+            track.stepped(
+                lr, settings, judges[formula][0], step[_Account(track, extensions, formula)]
+            )
+        for track, _, _ in self._stepping:
+            track.rows = {}  # which would keep the optimizer's tensors alive
         self.rounds += 1
 
-    def _count(self, step: Mapping[tuple["Track", Options, Formula], Tally]) -> None:
-        eventful = [_entry(track, tally) for (track, _, _), tally in step.items() if tally.first]
-        if not_finite := first_of(eventful, Kind.UNUSABLE):
-            # An optimizer may rightly skip such a round whole, so none of it is judged.
-            self._not_finite, self._skipped = self._not_finite or not_finite, self._skipped + 1
-            return
-        for key, tally in step.items():
-            self._tallies[key].add(tally)
-        if len(self.formulas) > 1 and any(entry.tally.worst for entry in eventful):
-            counts = [sum(t.violations for _, t in self._under(f)) for f in self.formulas]
-            self.formulas = [
-                f for f, n in zip(self.formulas, counts, strict=True) if n == min(counts)
-            ]
+    def _moving(self, step: dict[_Account, Tally]) -> list[tuple["Track", float, Settings]]:
+        """Those that had a gradient and did not skip the round. The others are entered in `step`."""
+        plain, given = _under(self.formulas[0], frozenset()), []
+        for track, lr, settings in self._stepping:
+            if "g" in track.rows:
+                given.append((track, lr, settings))
+            elif (tally := track.stillness(self.rounds)).violations:
+                step[_Account(track, frozenset(), plain)] = tally
+        tracks, tallies, moving = [track for track, _, _ in given], [Tally() for _ in given], []
+        skips = skipped(tracks, tallies, range(1), self.rounds)
+        for entry, tally, (skip,) in zip(given, tallies, skips, strict=True):
+            if skip:
+                step[_Account(entry[0], frozenset(), plain)] = tally
+            else:
+                moving.append(entry)
+        return moving
+
+    def _count(self, step: Mapping[_Account, Tally]) -> None:
+        for account, tally in step.items():
+            self._tallies[account].add(tally)
+        if len(self.formulas) > 1 and any(tally.violations for tally in step.values()):
+            counts = {f: sum(t.violations for _, t in self._under(f)) for f in self.formulas}
+            self.formulas = [f for f, count in counts.items() if count == min(counts.values())]
 
     def _under(self, formula: Formula) -> Iterator[tuple["Track", Tally]]:
-        for (track, options, used), tally in self._tallies.items():
-            if used == _relevant(formula, options):
-                yield track, tally
+        for account, tally in self._tallies.items():
+            if account.formula == _under(formula, account.extensions):
+                yield account.track, tally
 
     @property
     def report(self) -> AuditReport:
@@ -226,52 +225,27 @@ class Watch:
         return self._report
 
     def _summary(self) -> AuditReport:
-        options = frozenset[str]().union(*(options for _, options, _ in self._tallies))
-        formula, algorithm = relevant(self.formulas[0], options), self.groups.algorithm
-        entries: dict[tuple[Any, ...], Entry] = {}  # a parameter may have had several tracks
-        failing: dict[Track, Entry] = {}
+        by_parameter: dict[object, TalliedTensor] = {}  # a parameter may have had several tracks
+        failing: dict[Track, None] = {}
         for track, tally in self._under(self.formulas[0]):
-            key = (id(track.parameter), track.shape, track.dtype, track.mirrors.order)
-            entries.setdefault(key, _entry(track, Tally())).tally.add(tally)
+            empty = TalliedTensor(track.name, track.shape, track.format.name, Tally(), track.order)
+            key = (id(track.parameter), track.shape, track.dtype, track.order)
+            by_parameter.setdefault(key, empty).tally.add(tally)
             if tally.suspects and len(failing) < explaining.TENSORS:
-                failing[track] = entries[key]
-        notes = chosen_conventions(formula, self._allowed, options)
-        notes += speed_notes(self.rounds * sum(track.size for track, _, _ in self._tallies))
-        if self._skipped:
-            notes.append(f"{self._skipped} of {self.rounds} rounds were not finite, and not judged")
-        report = summary(
-            list(entries.values()),
-            algorithm=algorithm,
-            dialect=self.groups.dialect.name,
+                failing[track] = None
+        extensions = frozenset[str]().union(*(account.extensions for account in self._tallies))
+        formula, tensors = self.formulas[0].under(extensions), list(by_parameter.values())
+        report = reported(
+            tensors,
+            self.groups.dialect,
+            formula,
+            extensions,
             strict=self.strict,
             rounds=self.rounds,
-            not_finite=self._not_finite,
-            notes=tuple(notes),
             unchecked=self._unchecked,
         )
-        observations = [
-            explaining.observation(algorithm, entry, sample.settings, *sample.arrays())
-            for track, entry in failing.items()
-            for sample in track.samples
-        ]
-        return explaining.explained(report, formula, observations)
-
-
-def _run(tensors: list[list[Task]], updates: int) -> None:
-    """On torch's threads. Each begins with the same part of each tensor as in torch's operations."""
-    if any(tensors):
-        import torch
-
-        team = Team(torch.get_num_threads(), torch._C.__file__)
-        queues: list[list[Task]] = [[] for _ in range(team.size)]
-        for tasks in tensors:
-            for k, task in enumerate(tasks):
-                queues[k * team.size // len(tasks)].append(task)
-        share_out(list(map(iter, queues)), updates, team=team)
-
-
-def _entry(track: "Track", tally: Tally) -> Entry:
-    return Entry(track.name, track.shape, track.format.name, tally, track.mirrors.order)
+        observations = [seen for track in failing for seen in track.observations(self.rule)]
+        return explaining.explained(report, tensors, formula, observations)
 
 
 def watch(

@@ -1,0 +1,178 @@
+"""Running a traced loop: on NumPy, or printed as Python for Numba. Both give the same bits."""
+
+import threading
+from collections.abc import Callable, Mapping
+from functools import cache
+from types import ModuleType
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from rmsproof_spec.formats import Array
+from rmsproof_spec.tracing.loop import Loop
+from rmsproof_spec.tracing.tracer import Term
+
+from .tally import EDGES
+
+OLDEST_NUMBA = (0, 61)
+_EDGE_COUNT = len(EDGES)
+
+_PYTHON = {
+    "add": "{} + {}",
+    "subtract": "{} - {}",
+    "multiply": "{} * {}",
+    "divide": "{} / {}",
+    "negative": "-{}",
+    "less": "{} < {}",
+    "less_equal": "{} <= {}",
+    "equal": "{} == {}",
+    "bitwise_and": "{} & {}",
+    "bitwise_or": "{} | {}",
+    "invert": "not {}",
+    "absolute": "abs({})",
+    "sqrt": "np.sqrt({})",
+    "minimum": "minimum({}, {})",
+    "maximum": "maximum({}, {})",
+    "where": "where({}, {}, {})",
+    "binade": "binade({})",
+    "edges_exceeded": "edges_exceeded({})",
+}
+_compiling = threading.Lock()
+
+
+@cache
+def compiler() -> ModuleType | None:
+    """Numba, if one that is recent enough can be imported."""
+    try:
+        import numba
+    except ImportError:
+        return None
+    module: ModuleType = numba
+    return module if tuple(map(int, module.__version__.split(".")[:2])) >= OLDEST_NUMBA else None
+
+
+def run(
+    loop: Loop, table: Array, streams: Mapping[str, Array], state: Array, compiled: bool
+) -> Array:
+    """As `loop.run`. Numba has no `long double`, so a loop in that stays on NumPy."""
+    if not (compiled and compiler() and _printable(loop)):
+        return loop.run(table, streams, state)
+    with _compiling:
+        kernel = _kernel(loop, tuple(streams[name].dtype for name in loop.streams))
+    results = np.empty((len(loop.outputs), len(table), state.shape[1]), loop.dtype)
+    kernel(table, state, results, *(v for name in loop.streams for v in _flat(streams[name])))
+    return results
+
+
+@cache
+def _printable(loop: Loop) -> bool:
+    known = all(v.op in _PYTHON for v in loop.round.terms if v.args)
+    return known and loop.graph.dtype is np.float64
+
+
+def _flat(rows: Array) -> tuple[Array, int]:
+    """The memory that the rows span, and the distance between them: Numba vectorises only that."""
+    size = rows.itemsize
+    if rows.strides[1] != size or rows.strides[0] < 0 or rows.strides[0] % size:
+        rows = rows.copy()
+    if size == 2:  # Numba has no floats of 16 bits
+        rows = rows.view(np.uint16)
+    pitch = rows.strides[0] // size
+    length = (len(rows) - 1) * pitch + rows.shape[1]
+    return as_strided(rows, (length,), (size,), writeable=False), pitch
+
+
+@cache
+def _kernel(loop: Loop, dtypes: tuple[np.dtype[np.floating], ...]) -> Callable[..., None]:
+    numba = compiler()
+    assert numba
+    names = {"np": np, "inf": np.inf, "nan": np.nan, "float64": np.float64, "float32": np.float64}
+    helpers = (where, minimum, maximum, binade, edges_exceeded, float16, bfloat16)
+    names |= {helper.__name__: _inlined(helper) for helper in helpers}
+    exec(_source(loop, [dtype.name for dtype in dtypes]), names)
+    kernel: Callable[..., None] = numba.njit(names["kernel"], nogil=True, error_model="numpy")
+    return kernel
+
+
+@cache
+def _inlined(function: Callable[..., object]) -> object:
+    numba = compiler()
+    assert numba
+    return numba.njit(function, forceinline=True)
+
+
+def _source(loop: Loop, dtypes: list[str]) -> str:
+    """It holds nothing but the operations above, and numbers."""
+
+    def name(v: Term) -> str:
+        return f"v{v.index}" if v.varies else f"({v.low.item()!r})"
+
+    streams = list(enumerate(zip(loop.streams.values(), dtypes, strict=True)))
+    arguments = "".join(f", stream{k}, pitch{k}" for k, _ in streams)
+    each_round = [
+        f"{name(v)} = table[t, {k}]{' > 0' if v.is_flag else ''}" for k, v in enumerate(loop.shared)
+    ]
+    each_update = [
+        # An unsigned index spares the test for one that counts from the end.
+        *(
+            f"{name(v)} = {read}(stream{k}[np.uint64(t * pitch{k} + j)])"
+            for k, (v, read) in streams
+        ),
+        *(f"{name(c.term)} = state[{k}, j]" for k, c in enumerate(loop.carried)),
+        *(
+            f"{name(v)} = {_PYTHON[v.op].format(*map(name, v.args))}"
+            for v in loop.round.terms
+            if v.args
+        ),
+        *(f"state[{k}, j] = {name(c.following)}" for k, c in enumerate(loop.carried)),
+        *(f"results[{k}, t, j] = {name(v)}" for k, v in enumerate(loop.outputs)),
+    ]
+    lines = [
+        f"def kernel(table, state, results{arguments}):",
+        "  for t in range(results.shape[1]):",
+        *(f"    {line}" for line in each_round),
+        "    for j in range(results.shape[2]):",
+        *(f"      {line}" for line in each_update),
+    ]
+    return "\n".join(lines)
+
+
+# ---- What a kernel calls, on single numbers
+
+
+def where(condition: bool, then: float, otherwise: float) -> float:
+    return then if condition else otherwise
+
+
+def minimum(p: float, q: float) -> np.float64:
+    """Of the two orders one gives NaN if either number is, and the union of their bits keeps it."""
+    one, other = np.float64(p if p < q else q), np.float64(q if q < p else p)
+    return np.uint64(one.view(np.uint64) | other.view(np.uint64)).view(np.float64)
+
+
+def maximum(p: float, q: float) -> np.float64:
+    one, other = np.float64(p if p > q else q), np.float64(q if q > p else p)
+    return np.uint64(one.view(np.uint64) | other.view(np.uint64)).view(np.float64)
+
+
+def edges_exceeded(error: float) -> np.float64:
+    """The edges are 0, 1, 2, 4 and so on, so this is the exponent of the float just below."""
+    exponent = int((np.float64(error).view(np.int64) - 1) >> 52) - 1023
+    return np.float64(min(max(exponent + 2, 1), _EDGE_COUNT) if error > 0 else 0)
+
+
+def binade(v: float) -> np.float64:
+    """Of a normal number."""
+    return np.uint64(np.float64(v).view(np.uint64) & np.uint64(0x7FF << 52)).view(np.float64)
+
+
+def bfloat16(bits: np.uint16) -> np.float64:
+    return np.float64(np.uint32(bits << 16).view(np.float32))
+
+
+def float16(bits: np.uint16) -> np.float32 | np.float64:
+    exponent, fraction = np.uint32(bits & 0x7C00), np.uint32(bits & 0x3FF)
+    rebiased = np.uint32(0xFF << 23 if exponent == 0x7C00 else (exponent << 13) + (112 << 23))
+    normal = np.uint32(rebiased | (fraction << 13)).view(np.float32)
+    size = np.float32(fraction) * np.float32(2.0**-24) if exponent == 0 else normal
+    return np.float64(-size if bits & 0x8000 else size)

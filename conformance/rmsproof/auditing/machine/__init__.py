@@ -1,1 +1,0 @@
-"""Machine code for a traced program, through LLVM. Only `compiler` needs llvmlite."""
