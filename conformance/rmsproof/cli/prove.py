@@ -43,8 +43,6 @@ def prove(
     json: shared.Json = None,
 ) -> None:
     """Check every theorem of the specification."""
-    from rmsproof_spec.proofs import theorems
-
     from ..io.files import STANDARD_OUTPUT, write_json
     from ..io.typed import named
 
@@ -56,7 +54,8 @@ def prove(
     twice = z3 is not False and find_spec("z3") is not None
     if z3 and not twice:
         raise UsageError(f"--z3 needs z3: {INSTALL_Z3}")
-    book = theorems()
+    _book.cache_clear()
+    book = _book()
     if name is None:
         records = []
         for record in _in_parallel(list(book), twice):
@@ -112,15 +111,15 @@ def _start_worker() -> None:
 
 
 @cache
-def _workers_book() -> "Book":
-    """Theorems cannot be sent between processes, so each worker states them again."""
+def _book() -> "Book":
+    """Theorems cannot be sent between processes, so a worker inherits them or states them again."""
     from rmsproof_spec.proofs import theorems
 
     return theorems()
 
 
 def _work(name: str, twice: bool) -> Record:
-    return _record(_check(_workers_book()[name], twice))
+    return _record(_check(_book()[name], twice))
 
 
 def _listed(record: Record, width: int) -> Iterator[str]:
