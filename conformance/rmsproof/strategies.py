@@ -105,8 +105,13 @@ def _inputs(draw: st.DrawFn, b: CaseBuilder, features: frozenset[str], least_rho
         name: c.option(b.rule.settings[name], reach) for name in b.rule.options if uses(name, 3)
     }
     start = None
-    if "start" not in options and uses("accumulator", 2):
+    if "start" not in options and "start" in b.rule.options and uses("accumulator", 2):
         start = np.array([c.size(-reach, reach, 2 * scale) for _ in range(d)])
+    others = {
+        name: c.rho(least_rho) if setting.domain is Domain.FRACTION else c.size(-2 * reach, 1)
+        for name, setting in b.rule.settings.items()
+        if not setting.optional and name not in ("lr", "rho", "eps")
+    }
     index = pattern(d, d + (c.integer(0, 600) if uses("layout", 5) else 0))
     draft = Draft(
         "case",
@@ -120,5 +125,6 @@ def _inputs(draw: st.DrawFn, b: CaseBuilder, features: frozenset[str], least_rho
         rounds + c.integer(1, 200) if c.once_in(50) else None,
         rounds,
         options,
+        settings=others,
     )
     return trimmed(b.inputs(draft, HUNTS)) or reject()

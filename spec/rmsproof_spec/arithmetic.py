@@ -79,6 +79,10 @@ class Arithmetic(ABC, Generic[N]):
         """The result of any other single operation."""
         return v
 
+    def total_weight(self, decay: N, rounds: int) -> N:
+        """1 − decay^rounds: what the weights of a moving average add up to."""
+        return 1 - self.power(decay, rounds)
+
     def noise(self, v: N, roundings: int) -> N:
         """Zero, give or take the error of rounding v that many times."""
         return self.number(0)

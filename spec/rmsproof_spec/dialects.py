@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from .deviations import Formula
 from .domain import DomainError, float_settings
-from .rules import ADAGRAD, RMSPROP, Rule, SettingName, Settings
+from .rules import Rule, SettingName, Settings
 
 # The deviation that each convention stands for. The others are the reference's own.
 DEVIATION_OF = {
@@ -118,15 +118,19 @@ class Dialect(Struct, frozen=True):
         return settings
 
 
-def _dialect(name: str, rmsprop: Convention | None, adagrad: Convention | None) -> Dialect:
-    both = {RMSPROP.name: rmsprop, ADAGRAD.name: adagrad}
-    return Dialect(name, {rule: convention for rule, convention in both.items() if convention})
+def _dialect(
+    name: str, rmsprop: Convention | None, adagrad: Convention | None, **others: Convention
+) -> Dialect:
+    conventions = {"rmsprop": rmsprop, "adagrad": adagrad, **others}
+    return Dialect(name, {rule: way for rule, way in conventions.items() if way})
 
 
 REFERENCE = _dialect(
     "reference",
     Convention(momentum="either", weight_decay="either", centered=True),
     Convention(momentum="either", weight_decay="either"),
+    adam=Convention(weight_decay="either"),
+    adamw=Convention(weight_decay="decoupled"),
 )
 
 _LIBRARIES = (

@@ -26,7 +26,7 @@ def _other_settings(rule: Rule) -> dict[str, Any]:
 def _case(b: CaseBuilder, name: str, rounds: int = 4, d: int = 6, **changes: Any) -> Case:
     histories = [b.varied(rounds) for _ in range(d)]
     draft = Draft(name, histories, lr=0.3, rho=0.75, eps=0.3, x=b.values(d, -3))
-    return b.inputs(replace(draft, **changes), BEHAVIOURS[b.family][0]).case()
+    return b.inputs(draft.having(**changes), BEHAVIOURS[b.family][0]).case()
 
 
 def _trial(*parts: Part, features: str, **how: Any) -> Trial:
@@ -125,7 +125,7 @@ def _with_defaults(b: CaseBuilder, convention: Convention) -> Trial:
     declared: dict[str, Any] = convention.defaults or {}
     eps = declared.get("eps", b.eps)
     histories = [b.near(size, 3) for size in (eps, 8 * eps, math.sqrt(eps), 1, 4)]
-    draft = Draft("no-arguments", histories, **declared)
+    draft = Draft("no-arguments", histories).having(**declared)
     if (
         convention.start and "rho" in b.rule.settings
     ):  # ε shows only once the start value is forgotten

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from random import Random
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
-from rmsproof_spec.formats import FLOAT16, Format
+from rmsproof_spec.formats import BFLOAT16, FLOAT16, Format
 from rmsproof_spec.rules import Rule
 
 from ..model.case import Tier
@@ -23,7 +24,7 @@ class Draft(Struct, frozen=True):
     name: str
     histories: Sequence[History]
     lr: float | Sequence[float] = 0.1
-    rho: float = 0.9  # dropped for a rule that has none
+    rho: float = 0.9  # also Adam's β₂; dropped for a rule that has neither
     eps: float | None = None  # None: the usual one for the format
     x: float | Sequence[float] = 0.0  # at 0, x drowns no part of the first step
     accumulator: Sequence[float] | None = None
@@ -31,6 +32,13 @@ class Draft(Struct, frozen=True):
     period: int = 1
     options: dict[str, bool | float] = {}
     hunts: str = ""  # in place of the family's
+    settings: dict[str, float] = {}  # the rule's others; those left out take their usual values
+
+    def having(self, **values: Any) -> "Draft":
+        """With other values for some fields, or for any of the rule's core settings."""
+        fields = {name: v for name, v in values.items() if name in self.__struct_fields__}
+        others = {name: v for name, v in values.items() if name not in fields}
+        return replace(self, **{"settings": self.settings | others} | fields)
 
 
 class CaseBuilder:
@@ -41,6 +49,23 @@ class CaseBuilder:
         self._random = Random(f"{rule.name}/{fmt.name}/{family}/{seed}").random
         self.top = math.frexp(fmt.huge)[1] - 1  # the exponent of the highest binade
         self.eps = 1e-3 if fmt is FLOAT16 else 1e-8
+
+    @property
+    def decays(self) -> bool:
+        """Whether the rule has a moving average of g², for which a draft's ρ is meant."""
+        return not self.rule.settings.keys().isdisjoint({"rho", "beta2"})
+
+    def _others(self, draft: Draft, tier: Tier) -> dict[str, float]:
+        """The core settings besides η, ρ and ε."""
+        others = {}
+        for name in self.rule.core:
+            if name not in ("lr", "rho", "eps"):
+                values = self.rule.settings[name].values
+                usual = draft.rho if name == "beta2" else values[0]
+                if self.fmt is BFLOAT16 and tier == "required":  # a short memory keeps bands narrow
+                    usual = min(usual, *values)
+                others[name] = float(draft.settings.get(name, usual))
+        return others
 
     def value(self, exponent: int = 0) -> float:
         """A number of either sign, from 2^exponent up to twice that in size."""
@@ -59,6 +84,7 @@ class CaseBuilder:
     def inputs(self, draft: Draft, hunts: str, tier: Tier = "required") -> Inputs:
         grads = np.array(draft.histories, float).T
         stored, d = grads.shape
+        eps = self.eps if draft.eps is None else float(draft.eps)
 
         def held(values: object) -> list:  # type: ignore[type-arg]
             rounded = self.fmt.nearest(np.asarray(values, float))
@@ -72,7 +98,8 @@ class CaseBuilder:
             period=draft.period if draft.rounds else 0,
             lr=np.broadcast_to(np.asarray(draft.lr, float), stored).tolist(),
             rho=float(draft.rho) if "rho" in self.rule.settings else None,
-            eps=self.eps if draft.eps is None else float(draft.eps),
+            eps=eps if "eps" in self.rule.settings else None,
+            settings=self._others(draft, tier),
             options=draft.options,
             x=held(np.broadcast_to(draft.x, d)),
             accumulator=None if draft.accumulator is None else held(draft.accumulator),

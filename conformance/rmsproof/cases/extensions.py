@@ -61,6 +61,12 @@ def maximize(b: CaseBuilder) -> Iterator[Draft]:
     yield _ordinary(b, "ordinary", maximize=True)
 
 
+def amsgrad(b: CaseBuilder) -> Iterator[Draft]:
+    yield _ordinary(b, "ordinary", amsgrad=True)
+    falling = [[abs(b.value(e)) for e in (first, 3, 1, -1, 0, 4, 1)] for first in (0, 2, 4)]
+    yield Draft("peaks", falling, rho=0.5, options={"amsgrad": True})
+
+
 def combined(b: CaseBuilder) -> Iterator[Draft]:
     names = b.rule.options
     for count in range(2, len(names) + 1):
@@ -75,6 +81,7 @@ EXTENSIONS: dict[str, Family] = {
     "lr-decay": Family("A decay of η that is ignored, or a round off.", lr_decay),
     "start": Family("A start value that is ignored.", start),
     "maximize": Family("A negation that is missing, or made twice.", maximize),
+    "amsgrad": Family("A maximum that is ignored, or taken of another quantity.", amsgrad),
     "combined": Family("Extensions that are right alone and wrong together.", combined),
 }
 

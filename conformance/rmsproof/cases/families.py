@@ -11,9 +11,11 @@ from itertools import product
 from msgspec.structs import replace
 
 from rmsproof_spec.formats import FLOAT16, FLOAT32
+from rmsproof_spec.rules import CORE_RULES
 
 from .drafting import CaseBuilder, Draft, Family, spread
 from .hazards import hazards
+from .settings import settings
 
 LONG = 4200  # rounds: past 2¹²
 
@@ -108,7 +110,7 @@ def spike(b: CaseBuilder) -> Iterator[Draft]:
     yield Draft("forgetting", [early, late], rho=0.5)
     drops = [[100, 0.01], [100, 0.25], [-96, 0.5], [b.value(high), b.value(low)]]
     for name, value in (("no-memory", 0), ("short-memory", 2**-10)):
-        if "rho" in b.rule.settings or value == 0:
+        if "rho" in b.rule.settings or (value == 0 and not b.decays):
             yield Draft(name, drops, lr=1, rho=value)
 
 
@@ -122,12 +124,15 @@ def long(b: CaseBuilder) -> Iterator[Draft]:
     histories = [[8, *first, *(-g for g in first)], [1, *second, *(-g for g in second)]]
     histories[1][2] = histories[1][5] = 0
     wide = b.fmt.precision >= FLOAT32.precision
+    rounds = LONG if b.rule in CORE_RULES else LONG // 4
     draft = Draft("periodic", histories, 0.25, 0.999 if wide else 0.5, rounds=300, period=6)
-    yield replace(draft, rounds=LONG) if wide else draft
+    yield replace(draft, rounds=rounds) if wide else draft
     yield replace(draft, name="scheduled", lr=[0.1, *[0.2, 0.1, 0.3] * 2], rho=0.9 if wide else 0.5)
 
 
 def given_accumulator(b: CaseBuilder) -> Iterator[Draft]:
+    if "start" not in b.rule.options:  # then the accumulator is not all that a round depends on
+        return
     edge = b.top // 2
     exponents = list(spread(3 - edge, edge - 2, 12))
     for name, shift in (("comparable", 0), ("dominant", -4), ("negligible", 1)):
@@ -171,6 +176,7 @@ FAMILIES: dict[str, Family] = {
     ),
     "epsilon": Family("An ε that is inside the root, a floor, absent or hard-coded.", epsilon),
     "rho": Family("A ρ that is swapped, clamped or hard-coded, and bias correction.", rho),
+    "settings": Family("A setting that is swapped, clamped, hard-coded or misused.", settings),
     "learning-rate": Family("An η that is ignored, inverted or accumulated.", learning_rate),
     "schedule": Family("A schedule that is ignored or read a round off.", schedule),
     "spike": Family("An accumulator that cancels, or forgets at the wrong rate.", spike),

@@ -57,7 +57,7 @@ def _of_range(b: CaseBuilder) -> Iterator[Draft]:
 
 def _of_precision(b: CaseBuilder) -> Iterator[Draft]:
     fmt = b.fmt
-    if "rho" in b.rule.settings:
+    if b.decays:
         yield Draft(
             "rho-rounds-to-one",
             [b.values(3, 4) for _ in range(2)],

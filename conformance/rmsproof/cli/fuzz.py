@@ -41,7 +41,7 @@ def fuzz(
 
         set_hypothesis_home_dir(scratch)  # so that its caches stay out of the user's project
         from ..conform import fuzzing
-        from ..model.stored import CaseFile
+        from ..model.stored import CaseFile, version_for
         from ..render import summary, text
 
         campaign = fuzzing.fuzz(subject, options, seed, examples, seconds)
@@ -55,7 +55,9 @@ def fuzz(
     files = {}
     if failure := campaign.failure:
         save = save or Path(f"fuzz-{failure.inputs.id.rpartition('/')[2]}.json")
-        files[save] = json_bytes(CaseFile(1, [failure.inputs]))
+        files[save] = json_bytes(
+            CaseFile(version_for([failure.result.algorithm]), [failure.inputs])
+        )
         rerun = (*rerun_command(request, options), "--replay", str(save))
         report = Report(target="", dialect="", strict=False, results=(), command=rerun)
         lines += ("", *text.failure(report, failure.result, terminal.columns()))

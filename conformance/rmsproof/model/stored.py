@@ -1,5 +1,6 @@
 """The JSON form of cases and vectors. `vectors/schema.json` is generated from these types."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 import numpy as np
@@ -7,7 +8,7 @@ from msgspec import Meta, Struct, json
 
 from rmsproof_spec import DomainError, domain
 from rmsproof_spec.formats import FORMATS, Array, FormatName
-from rmsproof_spec.rules import Algorithm, Domain
+from rmsproof_spec.rules import CORE_RULES, Algorithm, Domain
 
 from ..io.files import SCHEMA_DRAFT
 from .case import Case, Tier
@@ -35,7 +36,10 @@ class Inputs(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
     ] = 0
     lr: Annotated[list[float], Meta(description="One for each row of grads.")]
     rho: float | None = None
-    eps: float
+    eps: float | None = None
+    settings: Annotated[
+        dict[str, float], Meta(description="The rule's others, such as beta1.")
+    ] = {}
     options: Annotated[dict[str, bool | float], Meta(description="Extensions, by name.")] = {}
     x: list[float]
     accumulator: Annotated[list[float] | None, Meta(description="Before round 1, if given.")] = None
@@ -59,7 +63,13 @@ class Inputs(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
         rule, fmt = domain.rule_named(parts[0]), FORMATS[parts[1]]
         if unknown := set(self.options) - set(rule.options):
             raise DomainError(f"options: {rule.name} has no extension {min(unknown)!r}")
-        settings = domain.float_settings(rule, {"rho": self.rho, "eps": self.eps, **self.options})
+        if misplaced := set(self.settings) - (set(rule.core) - {"rho", "eps"}):
+            raise DomainError(f"settings: {rule.name} has no {min(misplaced)!r} there")
+        if self.accumulator is not None and "start" not in rule.options:
+            raise DomainError(f"accumulator: {rule.name} starts from its own")
+        settings = domain.float_settings(
+            rule, {"rho": self.rho, "eps": self.eps, **self.settings, **self.options}
+        )
         for rate in set(self.lr):
             domain.within(Domain.POSITIVE, rate, "lr")
         rows, d = self._rows(), len(self.x)
@@ -102,17 +112,34 @@ class Inputs(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
         return np.where(t < stored, t, stored - self.period + (t - stored) % max(self.period, 1))
 
 
-class Expected(Struct, frozen=True, forbid_unknown_fields=True):
+class ExpectedSlot(Struct, frozen=True, forbid_unknown_fields=True):
+    """One part of the state after a round."""
+
+    exact: ExactValues
+    lo: Bounds
+    hi: Bounds
+
+
+class Expected(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """The outcome of one round."""
 
     round: Annotated[int, Meta(ge=1, description="t, counted from 1.")]
     x: ExactValues
-    accumulator: ExactValues
+    accumulator: ExactValues = []
     step: Annotated[list[float], Meta(description="The exact x_t − x_{t+1}, to float64.")]
     step_lo: Bounds
     step_hi: Bounds
-    accumulator_lo: Bounds
-    accumulator_hi: Bounds
+    accumulator_lo: Bounds = []
+    accumulator_hi: Bounds = []
+    state: Annotated[
+        dict[str, ExpectedSlot], Meta(description="The other slots, such as mean.")
+    ] = {}
+
+    def slots(self) -> dict[str, ExpectedSlot]:
+        if not self.accumulator:
+            return self.state
+        accumulator = ExpectedSlot(self.accumulator, self.accumulator_lo, self.accumulator_hi)
+        return {"accumulator": accumulator, **self.state}
 
 
 class Vector(Inputs, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -125,7 +152,7 @@ class Vector(Inputs, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
 class VectorFile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The vectors of one algorithm in one format."""
 
-    version: Annotated[Literal[1], Meta(description="Of this file format.")]
+    version: Annotated[Literal[1, 2], Meta(description="Of this format: 2 has settings and state.")]
     edition: Annotated[str, Meta(description="A digest of the vectors below.")]
     license: str = "MIT"
     dialect: str
@@ -140,8 +167,13 @@ class VectorFile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 class CaseFile(Struct, frozen=True, forbid_unknown_fields=True):
     """Cases without their answers: what `fuzz` saves, and what a user's own set is built from."""
 
-    version: Literal[1]
+    version: Literal[1, 2]
     cases: list[Inputs]
+
+
+def version_for(algorithms: Iterable[str]) -> Literal[1, 2]:
+    """The earliest version of these formats that can hold these rules."""
+    return 1 if set(algorithms) <= {rule.name for rule in CORE_RULES} else 2
 
 
 def schema() -> bytes:

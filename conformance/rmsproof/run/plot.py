@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rmsproof_spec.dialects import Dialect
-from rmsproof_spec.rules import RULES, SETTINGS
+from rmsproof_spec.rules import CORE_RULES, RULES, SETTINGS
 
 from ..errors import UsageError
 from .problem import Problem, solve
@@ -24,6 +24,8 @@ def steps(problem: Problem, dialect: Dialect, analytic: bool) -> dict[str, list[
     curves = {}
     for name, convention in dialect.conventions.items():
         rule = RULES[name]
+        if rule not in CORE_RULES and name != problem["algorithm"]:
+            continue
         # Beside a problem that lacks one of its settings, a rule gets the typical value.
         variant: Problem = {n: str(rule.settings[n].typical) for n in rule.core}
         for key, value in problem.items():

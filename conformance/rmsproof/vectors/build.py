@@ -1,7 +1,7 @@
 """Filling cases with the exact reference's values and the mpmath band."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from rmsproof_spec.rules import Algorithm, Rule
 
 from ..errors import UsageError
 from ..model.case import Case
-from ..model.stored import Expected, Inputs, Vector, VectorFile
+from ..model.stored import Bounds, Expected, ExpectedSlot, Inputs, Vector, VectorFile, version_for
 from .simulation import simulate
 from .store import edition, stored_band
 
@@ -36,7 +36,7 @@ def vector_file(
 ) -> VectorFile:
     vectors = [fill(inputs, dialect) for inputs in cases]
     return VectorFile(
-        version=1,
+        version=version_for([algorithm]),
         edition=edition(vectors),
         dialect=dialect.name,
         algorithm=algorithm,
@@ -62,12 +62,13 @@ def fill(inputs: Inputs, dialect: Dialect = REFERENCE) -> Vector:
 
 
 def _expected(case: Case, dialect: Dialect, rule: Rule) -> Iterator[Expected]:
+    slots = rule.slots(case.settings)
     given: dict[str, Any] = {**case.settings, **{k: v.tolist() for k, v in case.state.items()}}
     rows = trajectory(
         case.algorithm,
         case.x.tolist(),
         case.grads.tolist(),
-        ("x", "accumulator", "step"),
+        ("x", "step", *slots),
         lr=case.lr.tolist(),
         digits=DIGITS,
         dialect=dialect,
@@ -78,12 +79,22 @@ def _expected(case: Case, dialect: Dialect, rule: Rule) -> Iterator[Expected]:
     last = len(case.grads)
     for t, (row, bounds) in enumerate(zip(rows, bands, strict=True), 1):
         if last <= LISTED_IN_FULL or t <= 8 or t == last or t % STRIDE == 0:
+            state = {
+                name: ExpectedSlot(list(map(str, row[name])), *_ends(bounds, name))
+                for name in slots
+            }
+            accumulator = state.pop("accumulator", ExpectedSlot([], [], []))
+            step_lo, step_hi = _ends(bounds)
             yield Expected(
-                t,
-                [str(value) for value in row["x"]],
-                [str(value) for value in row["accumulator"]],
-                [float(value) for value in row["step"]],
-                *map(list, zip(*map(_ends, bounds), strict=True)),
+                round=t,
+                x=list(map(str, row["x"])),
+                accumulator=accumulator.exact,
+                step=list(map(float, row["step"])),
+                step_lo=step_lo,
+                step_hi=step_hi,
+                accumulator_lo=accumulator.lo,
+                accumulator_hi=accumulator.hi,
+                state=state,
             )
 
 
@@ -93,9 +104,14 @@ def _coordinate_band(case: Case, rule: Rule, i: int) -> Iterator[RoundBand]:
     return precise_band(rule, case.model, Run(case.settings, case.lr, x, case.grads[:, i], start))
 
 
-def _ends(bounds: RoundBand) -> list[float | None]:
-    ends = (*bounds.step, *bounds.state["accumulator"])
-    return [None if bounds.void or math.isinf(end) else end for end in ends]
+def _ends(bands: Sequence[RoundBand], slot: str | None = None) -> tuple[Bounds, Bounds]:
+    """Of the step or of a slot, in each coordinate."""
+
+    def end(band: RoundBand, side: int) -> float | None:
+        value = (band.state[slot] if slot else band.step)[side]
+        return None if band.void or math.isinf(value) else value
+
+    return [end(band, 0) for band in bands], [end(band, 1) for band in bands]
 
 
 def _kills(vector: Vector, case: Case) -> list[str]:

@@ -10,13 +10,13 @@ from msgspec import Struct
 from rmsproof_spec.arithmetic import Floating
 from rmsproof_spec.band.bounds import Run, rounds
 from rmsproof_spec.dialects import DIALECTS, Dialect
-from rmsproof_spec.rules import RULES, Rule
+from rmsproof_spec.rules import CORE_RULES, RULES, Rule
 
 from ..errors import UsageError
 from ..io.files import SCHEMA_DRAFT
 from ..model import protocol
 from ..model.options import Options
-from ..model.stored import VectorFile
+from ..model.stored import VectorFile, version_for
 from ..model.trial import Part, Trial
 from . import store
 
@@ -26,7 +26,7 @@ Digests = dict[str, str]  # of the inputs, by "algorithm/format"
 class Export(Struct, kw_only=True, forbid_unknown_fields=True):
     """Vectors with their exact values and bands: one set for each algorithm and format."""
 
-    version: Literal[1]
+    version: Literal[1, 2]
     license: str
     schema: dict[str, Any]
     sets: list[VectorFile]
@@ -77,7 +77,12 @@ def export(options: Options, inputs_only: bool) -> bytes:
     else:
         sets = _in_dialect(files, options.dialect)
         schema = {"$schema": SCHEMA_DRAFT} | msgspec.json.schema(Export)
-        document = Export(version=1, license=notice, schema=schema, sets=sets)
+        document = Export(
+            version=version_for(file.algorithm for file in sets),
+            license=notice,
+            schema=schema,
+            sets=sets,
+        )
     return msgspec.json.encode(document).replace(b'{"id":"', b'\n{"id":"') + b"\n"
 
 
@@ -87,6 +92,8 @@ def _selected(options: Options) -> list[VectorFile]:
     files = [
         file for file in stored(options.vectors) if file.algorithm in options.dialect.conventions
     ]
+    if not (options.algorithms or options.vectors):  # a reader of version 1 knows no others
+        files = [file for file in files if RULES[file.algorithm] in CORE_RULES]
     try:
         return chosen(files, options.algorithms, options.dtypes)
     except UsageError as error:

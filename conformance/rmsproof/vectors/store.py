@@ -10,13 +10,13 @@ from msgspec.structs import replace
 from rmsproof_spec import DomainError
 from rmsproof_spec.band.bounds import Band, Run
 from rmsproof_spec.formats import Array, FormatName
-from rmsproof_spec.rules import Algorithm
+from rmsproof_spec.rules import CORE_RULES, Algorithm
 from rmsproof_spec.tracing.scan import band
 
 from ..errors import UsageError
 from ..io.files import read_json
 from ..model.case import Case
-from ..model.stored import CaseFile, Expected, Inputs, Vector, VectorFile
+from ..model.stored import CaseFile, Inputs, Vector, VectorFile
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries the vectors inside the package; a checkout has them at its root.
@@ -62,19 +62,24 @@ def load_cases(path: Path) -> list[Inputs]:
 def stored_band(vector: Vector, case: Case) -> Band:
     """The reference rule's band on every round of `case`, which is the vector's own."""
     listed = np.array([row.round - 1 for row in vector.expected], int)
-    fields = Expected.__struct_fields__[3:]  # the step, and the four ends
-    values = np.empty((len(fields), *case.grads.shape))
+    slots, has_gaps = list(case.rule.slots(case.settings)), len(set(listed)) < len(case.grads)
+    if has_gaps and case.rule not in CORE_RULES:  # only theirs goes on from the accumulator alone
+        return band(case.rule, case.model, case.run(np.broadcast_to(case.x, case.grads.shape)))
+    values = np.empty((3 + 2 * len(slots), *case.grads.shape))
+    unbounded = np.array([np.inf, *[-np.inf, np.inf] * (1 + len(slots))])[:, None]
     try:
-        for array, name in zip(values, fields, strict=True):
-            rows = np.array([getattr(row, name) for row in vector.expected], float)
-            unbounded = -np.inf if name.endswith("_lo") else np.inf
-            array[listed] = np.where(np.isnan(rows), unbounded, rows).reshape(-1, len(case.x))
-        if len(set(listed)) < len(case.grads):
+        for t, row in zip(listed, vector.expected, strict=True):
+            state = row.slots()
+            ends = (end for name in slots for end in (state[name].lo, state[name].hi))
+            stored = np.array([row.step, row.step_lo, row.step_hi, *ends], float)
+            values[:, t] = np.where(np.isnan(stored), unbounded, stored).reshape(-1, len(case.x))
+        if has_gaps:
             exact = np.array([row.accumulator for row in vector.expected], float)
             _fill_gaps(values, listed, exact, case)
-    except (ValueError, IndexError):
+    except (ValueError, LookupError):
         raise UsageError(f"vector {vector.id!r}: its expected rows do not fit its inputs") from None
-    return Band(values[0], values[1], values[2], {"accumulator": (values[3], values[4])})
+    pairs = zip(values[3::2], values[4::2], strict=True)
+    return Band(values[0], values[1], values[2], dict(zip(slots, pairs, strict=True)))
 
 
 def _fill_gaps(values: Array, listed: Array, accumulators: Array, case: Case) -> None:

@@ -23,6 +23,8 @@ SUM_ROUNDINGS = 5
 SUM_FLUSHES = 3
 # Root and division may be 2 ulp from the correctly rounded result, as on GPUs: 2½ ulp ≤ 5u in all.
 APPROXIMATE_ROUNDINGS = 5
+# With one more for each round, these admit a `pow` that is as approximate, from round 2 on.
+POWER_ROUNDINGS = 3
 
 
 @overload
@@ -146,6 +148,12 @@ class Rounding(Arithmetic[Interval[E]], Generic[E]):
 
     def power(self, v: Interval[E], n: int) -> Interval[E]:
         return v.power(n)
+
+    def total_weight(self, decay: Interval[E], rounds: int) -> Interval[E]:
+        # A running product rounds once a round. Should the power underflow, it is lost beside 1.
+        u = self.model.state.u
+        power = decay.scaled(u).power(rounds).scaled(gamma(POWER_ROUNDINGS, u))
+        return (1 - power).scaled(u)
 
     def maximum(self, p: Interval[E], q: Interval[E]) -> Interval[E]:
         lo, hi = self.ends.maximum(p.lo, q.lo), self.ends.maximum(p.hi, q.hi)

@@ -10,7 +10,7 @@ from functools import cache
 from msgspec import Struct
 
 from ..rules import Rule
-from . import accumulator, epsilon, extensions, precision, step
+from . import accumulator, epsilon, extensions, moments, precision, step
 from .deviation import Constant, Deviation
 from .generated import generated
 
@@ -20,6 +20,7 @@ __all__ = ["Change", "Constant", "Deviation", "Formula", "catalogue"]
 _WRITTEN = (
     *accumulator.RECURRENCES,
     *epsilon.DEVIATIONS,
+    *moments.DEVIATIONS,
     *extensions.DEVIATIONS,
     *accumulator.DEVIATIONS,
     *step.DEVIATIONS,

@@ -81,8 +81,9 @@ def wrong_start(name: str, slot: Slot) -> Deviation:
     edits = unless_given(slot.start) if slot.start else around("step", from_k)
     says, fix = f"the {name} starts at {{k}}", f"start the {name} as in the expected formula"
     constant = Constant("positive", 0.1, low=1e-30)
+    needs = (name, slot.start) if slot.start else (name,)
     return Deviation(
-        f"initial-{name}", f"{name} start", says, fix, edits, constant, (name,), slot.needs
+        f"initial-{name}", f"{name} start", says, fix, edits, constant, needs, slot.needs
     )
 
 

@@ -2,11 +2,15 @@
 
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
+from .adam import ADAM, ADAMW
 from .adaptive import ADAGRAD, RMSPROP
 from .declaration import Domain, Round, Rule, Setting, Settings, Slot, advance, begin
 
 __all__ = [
     "ADAGRAD",
+    "ADAM",
+    "ADAMW",
+    "CORE_RULES",
     "RMSPROP",
     "RULES",
     "SETTINGS",
@@ -23,9 +27,14 @@ __all__ = [
     "begin",
 ]
 
-RULES = {rule.name: rule for rule in (RMSPROP, ADAGRAD)}
-SETTINGS = {name: setting for rule in RULES.values() for name, setting in rule.settings.items()}
-SLOTS = {name: slot for rule in RULES.values() for name, slot in rule.state.items()}
+CORE_RULES = (RMSPROP, ADAGRAD)
+RULES = {rule.name: rule for rule in (*CORE_RULES, ADAM, ADAMW)}
+# Each name once, as the first rule that has it declares it.
+SETTINGS: dict[str, Setting] = {}
+SLOTS: dict[str, Slot] = {}
+for _rule in RULES.values():
+    SETTINGS |= {name: v for name, v in _rule.settings.items() if name not in SETTINGS}
+    SLOTS |= {name: v for name, v in _rule.state.items() if name not in SLOTS}
 
 # Names as files and messages hold them. Readers and schemas see the choices; mypy cannot.
 if TYPE_CHECKING:

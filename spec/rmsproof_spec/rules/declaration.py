@@ -41,6 +41,7 @@ class Setting(Struct, frozen=True):
     typical: float = 0.0  # in training: what a hard-coded value is likely to be
     optional: bool = False  # an extension, which contributes no operation unless it is given
     off_at_zero: bool = False  # libraries take a value of 0 for "not given"
+    on_by_default: bool = False  # libraries need that 0 to leave it out
 
     @property
     def is_switch(self) -> bool:

@@ -1,4 +1,4 @@
-"""The embedded default: both rules in plain NumPy, in the tensor's own format.
+"""The embedded default: each rule in plain NumPy, in the tensor's own format.
 
 It shares no code with the specification, so that checking it means something.
 """
@@ -58,6 +58,45 @@ def adagrad(
     return _moved(x, g / (np.sqrt(r) + f(eps)), state, lr / (1 + (t - 1) * lr_decay), momentum)
 
 
+def adam(
+    x: Array,
+    g: Array,
+    state: dict[str, Any],
+    lr: float,
+    beta1: float,
+    beta2: float,
+    eps: float,
+    amsgrad: bool = False,
+    weight_decay: float = 0.0,
+    maximize: bool = False,
+) -> Array:
+    f = x.dtype.type
+    g = _descent(x, g, weight_decay, maximize)
+    t = state["t"] = state.get("t", 0) + 1
+    m = state["mean"] = f(beta1) * state.get("mean", f(0)) + f(1 - beta1) * g
+    v = state["accumulator"] = f(beta2) * state.get("accumulator", f(0)) + f(1 - beta2) * (g * g)
+    if amsgrad:
+        v = state["maximum"] = np.maximum(v, state.get("maximum", f(0)))
+    direction = m / f(1 - beta1**t) / (np.sqrt(v / f(1 - beta2**t)) + f(eps))
+    return np.asarray(x - f(lr) * direction)
+
+
+def adamw(
+    x: Array,
+    g: Array,
+    state: dict[str, Any],
+    lr: float,
+    beta1: float,
+    beta2: float,
+    eps: float,
+    amsgrad: bool = False,
+    weight_decay: float = 0.0,
+    maximize: bool = False,
+) -> Array:
+    shrunk = np.asarray(x - x.dtype.type(lr * weight_decay) * x)
+    return adam(shrunk, g, state, lr, beta1, beta2, eps, amsgrad, 0.0, maximize)
+
+
 def _descent(x: Array, g: Array, weight_decay: float, maximize: bool) -> Array:
     g = -g if maximize else g
     return g + x.dtype.type(weight_decay) * x if weight_decay else g
@@ -70,7 +109,7 @@ def _moved(x: Array, direction: Array, state: dict[str, Any], lr: float, momentu
     return np.asarray(x - f(lr) * direction)
 
 
-OPTIMIZERS = {"rmsprop": rmsprop, "adagrad": adagrad}
+OPTIMIZERS = {"rmsprop": rmsprop, "adagrad": adagrad, "adam": adam, "adamw": adamw}
 
 
 class Plain(Optimizer):
