@@ -4,7 +4,7 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from functools import cache, partial
 from importlib.util import find_spec
@@ -58,7 +58,7 @@ def prove(
     book = _book()
     if name is None:
         records = []
-        for record in _in_parallel(list(book), twice):
+        for record in _in_parallel(partial(_work, twice=twice, in_full=bool(json)), list(book)):
             records.append(record)
             show(_listed(record, max(map(len, book))))
         show(_summary(records, advise=z3 is None and not twice))
@@ -86,10 +86,10 @@ def _check(theorem: "Theorem", twice: bool) -> "Verdict":
     return check(theorem, decide)
 
 
-def _in_parallel(names: list[str], twice: bool) -> Iterator[Record]:
+def _in_parallel(work: Callable[[str], Record], names: list[str]) -> Iterator[Record]:
     pool = ProcessPoolExecutor(min(MAX_WORKERS, os.cpu_count() or 1), initializer=_start_worker)
     try:
-        yield from pool.map(partial(_work, twice=twice), names, chunksize=NEIGHBOURS)
+        yield from pool.map(work, names, chunksize=NEIGHBOURS)
     except BrokenProcessPool:
         raise UsageError(
             "a process that was checking theorems died, so not all were checked"
@@ -118,8 +118,9 @@ def _book() -> "Book":
     return theorems()
 
 
-def _work(name: str, twice: bool) -> Record:
-    return _record(_check(_book()[name], twice))
+def _work(name: str, twice: bool, in_full: bool) -> Record:
+    verdict = _check(_book()[name], twice)
+    return _record(verdict) if in_full else _outcome(verdict)
 
 
 def _listed(record: Record, width: int) -> Iterator[str]:
@@ -174,20 +175,26 @@ def _example(verdict: "Verdict") -> dict[str, str]:
     return {str(name): text(value) for name, value in verdict.example.items()}
 
 
-def _record(verdict: "Verdict") -> Record:
-    from rmsproof_spec.proofs.printing import text
-
-    theorem = verdict.theorem
+def _outcome(verdict: "Verdict") -> Record:
     return {
-        "id": theorem.id,
-        "says": theorem.says,
-        "hypotheses": [text(claim) for claim in theorem.hypotheses],
-        "statement": [text(claim) for claim in theorem.statement],
+        "id": verdict.theorem.id,
+        "says": verdict.theorem.says,
         "proved": verdict.failure is None,
         "failure": verdict.failure,
         "checkers": verdict.checkers,
         "obligations": len(verdict.obligations),
         "uses": [used.id for used in verdict.uses],
+    }
+
+
+def _record(verdict: "Verdict") -> Record:
+    """The outcome, with the formulas, which are slow to print."""
+    from rmsproof_spec.proofs.printing import text
+
+    theorem = verdict.theorem
+    return _outcome(verdict) | {
+        "hypotheses": [text(claim) for claim in theorem.hypotheses],
+        "statement": [text(claim) for claim in theorem.statement],
         "twin": text(theorem.twin),
         "example": _example(verdict),
     }
