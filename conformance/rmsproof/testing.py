@@ -18,10 +18,10 @@ from rmsproof_spec.rules import Algorithm
 
 from .conform.baseline import compared, read_baseline
 from .conform.checking import check_target, rules_to_check
+from .conform.crossing import families_for
 from .conform.omissions import outside_the_dialect, why_nothing
 from .conform.opening import opened
 from .conform.request import commands, completed, project_request
-from .conform.selection import trials_for
 from .errors import UsageError
 from .model.job import Target
 from .model.options import Asked, Options, Trait, from_keywords
@@ -110,10 +110,10 @@ class _Suite:
             offers = target.description.offers
             self.outside = outside_the_dialect(target.description, self.options)
         listed = (
-            (rule.name, dtype, trial.case.family)
+            (rule.name, dtype, family)
             for rule in rules
             for dtype in self.options.dtypes or offers[rule.name].dtypes
-            for trial in trials_for(rule, dtype, offers[rule.name].features, self.options)[0]
+            for family in families_for(rule, dtype, offers[rule.name].features, self.options)
         )
         self.families: list[FamilyKey] = list(dict.fromkeys(listed))
 

@@ -9,12 +9,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from rmsproof_spec.dialects import Convention
-from rmsproof_spec.formats import Format
+from rmsproof_spec.formats import FORMATS, Format
 from rmsproof_spec.rules import Rule
 
 from ..model.case import Case, Tier
 from ..model.job import Sparse
 from ..model.trial import Part, Trial
+from .crossed import BESIDE
 from .drafting import CaseBuilder, Draft
 from .extensions import usual
 
@@ -42,6 +43,25 @@ def shapes(b: CaseBuilder) -> Iterator[Trial]:
     )
 
 
+def strides(b: CaseBuilder) -> Iterator[Trial]:
+    for name, transposed in (("x-transposed", True), ("g-transposed", False)):
+        part = Part(_case(b, name, d=35), shape=(5, 7), transposed=transposed, crosswise=True)
+        yield _trial(part, features="strides")
+
+
+def formats(b: CaseBuilder) -> Iterator[Trial]:
+    for name in BESIDE[b.fmt.name]:
+        other = CaseBuilder(b.rule, FORMATS[name], b.family)
+        yield _trial(
+            *(Part(_case(own, f"beside-{name}")) for own in (b, other)), features="formats"
+        )
+
+
+def tensor_lr(b: CaseBuilder) -> Iterator[Trial]:
+    for name, lr in (("steady", 0.3), ("schedule", [0.3, 0.7, 0.7, 0.125])):
+        yield _trial(Part(_case(b, name, lr=lr)), features="tensor-lr")
+
+
 def tensors(b: CaseBuilder) -> Iterator[Trial]:
     for name, lengths in (("alike", (6, 6)), ("unlike", (1, 17, 6)), ("many", (3,) * 40)):
         yield _trial(*(Part(_case(b, name, d=d)) for d in lengths), features="tensors")
@@ -59,6 +79,8 @@ def groups(b: CaseBuilder) -> Iterator[Trial]:
 def late(b: CaseBuilder) -> Iterator[Trial]:
     joining = Part(_case(b, "third-round", rounds=2), absent=frozenset({0, 1}), joins=2)
     yield _trial(Part(_case(b, "third-round")), joining, features="late")
+    own = _case(b, "own-settings", rounds=2, **_other_settings(b.rule))
+    yield _trial(Part(_case(b, "own-settings")), replace(joining, case=own), features="late groups")
 
 
 def absent(b: CaseBuilder) -> Iterator[Trial]:
@@ -75,6 +97,9 @@ def resume(b: CaseBuilder) -> Iterator[Trial]:
         if name in b.rule.options:
             case = _case(b, name, options=usual(b.rule, [name]))
             yield _trial(Part(case), features="resume", resume_before=2)
+    yield _trial(Part(_case(b, "before-first-step")), features="resume", resume_before=0)
+    # A state that lost its last bits changes x only now and then.
+    yield _trial(Part(_case(b, "many-steps", 8, d=127)), features="resume", resume_before=2)
 
 
 def instances(b: CaseBuilder) -> Iterator[Trial]:
@@ -101,6 +126,12 @@ def sparse(b: CaseBuilder) -> Iterator[Trial]:
 
 BEHAVIOURS: dict[str, tuple[str, Callable[[CaseBuilder], Iterator[Trial]]]] = {
     "shapes": ("A kernel that assumes a flat, contiguous, non-empty tensor.", shapes),
+    "strides": ("A kernel that reads a gradient in its parameter's order.", strides),
+    "formats": ("One tensor's format taken for that of all.", formats),
+    "tensor-lr": (
+        "An η that is a tensor, and is changed by the step or read only once.",
+        tensor_lr,
+    ),
     "tensors": ("State that is shared between tensors.", tensors),
     "groups": ("One group's settings used for another.", groups),
     "late": ("State that is missing for a tensor added late.", late),

@@ -1,9 +1,12 @@
 """Cases for the extensions, alone and in every combination. Their bands are computed at run time."""
 
+import math
 from collections.abc import Iterable, Iterator
 from itertools import combinations
 
-from rmsproof_spec.formats import Format
+from msgspec.structs import replace
+
+from rmsproof_spec.formats import FLOAT64, Format
 from rmsproof_spec.rules import Rule
 
 from ..model.trial import Part, Trial
@@ -95,3 +98,22 @@ def extension_trials(rule: Rule, fmt: Format, offered: frozenset[str]) -> Iterat
             yield Trial((Part(bench.inputs(draft, family.hunts).case()),), "extension")
             if not set(draft.options) <= offered:
                 break
+    if "centered" in offered and fmt is not FLOAT64:
+        yield _vanishing_variance(CaseBuilder(rule, fmt, "hazard"))
+
+
+def _vanishing_variance(b: CaseBuilder) -> Trial:
+    """A constant g has the variance g²·ρᵗ·(1−ρᵗ), which falls below the rounding of r and m².
+
+    Wider state cures that, and so does a floor of zero. So no more is asked than a finite x.
+    """
+    rho = 0.9
+    rounds = math.ceil(math.log(b.fmt.u / 16, rho))
+    histories = [[g] for g in b.values(32)]
+    options: dict[str, bool | float] = {"centered": True}
+    draft = Draft(
+        "centred-variance-negative", histories, 2**-7, rho, rounds=rounds, options=options
+    )
+    hunts = "The variance r − m² rounds below zero, so its root is NaN."
+    case = replace(b.inputs(draft, hunts, "hazard").case(), stays_finite=True)
+    return Trial((Part(case),), "extension")

@@ -24,6 +24,7 @@ from ..render.text import CheckReport
 from ..targets import open_target
 from ..vectors.store import load_cases
 from . import defaults
+from .crossing import cross
 from .omissions import skipped, unmet_requests, why_nothing
 from .request import rerun_command
 from .running import Runner
@@ -147,13 +148,17 @@ def rules_to_check(target: Target, options: Options) -> tuple[list[Rule], list[s
 
 def examine(target: Target, rule: Rule, options: Options) -> Examination:
     offer = target.description.offers[rule.name]
+    convention = options.dialect.convention(rule)
     outcomes: list[Outcome] = []
     editions = []
     for dtype in options.dtypes or _usual_formats(offer.dtypes, options):
         trials, edition = trials_for(rule, dtype, offer.features, options)
         editions.append(edition)
         for path in offer.paths:
-            outcomes += map(Runner(target, rule, dtype, path).attempt, trials)
+            runner = Runner(target, rule, dtype, path, convention.formulas(rule))
+            outcomes += (runner.attempt(t) for t in trials if t.case.tier == "required")
+            outcomes += cross(runner, options)
+            outcomes += (runner.attempt(t) for t in trials if t.case.tier == "hazard")
 
     @cache
     def result(i: int, formula: Formula) -> Result:
@@ -166,7 +171,6 @@ def examine(target: Target, rule: Rule, options: Options) -> Examination:
         pairs = zip(outcomes, results(formula), strict=True)
         return _failures([r for o, r in pairs if o.trial.needs.intersection(convention.open)])
 
-    convention = options.dialect.convention(rule)
     settled = set(rule.options) - set(convention.open)
     formula = best_fit(convention.formulas(rule), failures)
     return Examination(convention, formula, outcomes, results(formula), editions)
@@ -212,6 +216,11 @@ def _advice(target: Target, seen: Examination, options: Options) -> Iterator[str
         runner = Runner(target, seen.formula.base, answered.trial.case.dtype, answered.path)
         if accepted := ", ".join(runner.accepted_outside_domain()):
             yield f"{algorithm} accepts settings outside the domain: {accepted}"
+        if "closure" in runner.offer.features and runner.ignores_closure():
+            yield (
+                f"{algorithm}'s step takes a closure and never calls it, so a training loop that"
+                " computes its gradients there will not train"
+            )
 
 
 def _unjudged(seen: Examination, options: Options) -> Iterator[str]:

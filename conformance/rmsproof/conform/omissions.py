@@ -5,7 +5,7 @@ from textwrap import shorten
 
 from rmsproof_spec.rules import RULES
 
-from ..model.job import FEATURES, Description
+from ..model.job import ADAPTER_FEATURES, FEATURES, Description
 from ..model.options import Options
 from ..model.report import Result
 from ..render.summary import counted, grouped, some
@@ -63,7 +63,8 @@ def skipped(description: Description, results: Sequence[Result], options: Option
     yield from refusals(results)
     for algorithm in dict.fromkeys(result.algorithm for result in results):
         said = {result.message for result in results if result.algorithm == algorithm}
-        if lacking := [f for f in (*RULES[algorithm].options, *FEATURES) if not_offered(f) in said]:
+        features = (*RULES[algorithm].options, *FEATURES, *ADAPTER_FEATURES)
+        if lacking := [f for f in features if not_offered(f) in said]:
             yield f"the target's {algorithm} does not offer: {', '.join(lacking)}"
         convention, varied = (
             options.dialect.conventions[algorithm],

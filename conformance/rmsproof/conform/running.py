@@ -1,16 +1,25 @@
 """Putting trials to a target, and telling what it cannot do from what it gets wrong."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
+from rmsproof_spec.deviations import Formula
 from rmsproof_spec.formats import FORMATS, FormatName
 from rmsproof_spec.rules import SETTINGS, SLOTS, Domain, Rule
 
 from ..cases.drafting import CaseBuilder, Draft
 from ..cases.extensions import usual
-from ..model.job import FEATURES, Sparse, Target, TargetFailure, Trace, Unsupported
+from ..model.job import (
+    ADAPTER_FEATURES,
+    FEATURES,
+    Sparse,
+    Target,
+    TargetFailure,
+    Trace,
+    Unsupported,
+)
 from ..model.outcome import Outcome, sighting
 from ..model.trial import Part, Trial
 
@@ -22,7 +31,15 @@ NOT_OFFERED = "the target does not offer"
 class Runner:
     """One target, in one algorithm and format, on one of its code paths."""
 
-    def __init__(self, target: Target, rule: Rule, dtype: FormatName, path: str) -> None:
+    def __init__(
+        self,
+        target: Target,
+        rule: Rule,
+        dtype: FormatName,
+        path: str,
+        conforming: Sequence[Formula] = (),
+    ) -> None:
+        self.conforming = conforming
         self.target, self.rule, self.dtype, self.path = target, rule, dtype, path
         self.offer = target.description.offers[rule.name]
         self._refusals: dict[frozenset[str], str] = {}
@@ -37,7 +54,7 @@ class Runner:
             return Outcome(trial, self.path, unsupported=not_offered(missing[0]))
         if trial.case.id in self.offer.unasked:
             return Outcome(trial, self.path, unsupported="newer than the exported inputs")
-        if refusal := self._refusals.get(frozenset()):
+        if refusal := self._refusals.get(frozenset()) or self._unfit_format(trial):
             return Outcome(trial, self.path, unsupported=refusal)
         try:
             traces = self._run(trial)
@@ -47,7 +64,8 @@ class Runner:
                 raise TargetFailure(
                     "wrong-shape", f"{len(traces)} answers for {len(trial.parts)} tensors"
                 )
-            return Outcome(trial, self.path, tuple(map(sighting, trial.parts, traces)))
+            sightings = tuple(map(sighting, trial.parts, traces))
+            return Outcome(trial, self.path, sightings, departure=self._departure(trial, traces))
         except TargetFailure as failure:
             if failure.cause == "exception" and (refusal := self._excuse(trial, failure)):
                 return Outcome(trial, self.path, unsupported=refusal)
@@ -59,13 +77,36 @@ class Runner:
         except Unsupported as reason:
             raise TargetFailure("exception", str(reason), "deliberate") from None
 
+    def _unfit_format(self, trial: Trial) -> str:
+        """A tensor in another format may fail the trial only if it passes on its own."""
+        for case in (part.case for part in trial.parts if part.case.dtype != self.dtype):
+            alone = Runner(self.target, self.rule, case.dtype, self.path).attempt(
+                Trial((Part(case),))
+            )
+            if not any(alone.result(formula).status == "pass" for formula in self.conforming):
+                return f"a {case.dtype} tensor does not pass alone, so none is put beside another"
+        return ""
+
+    def _departure(self, trial: Trial, resumed: list[Trace]) -> str:
+        """How a resumed run differs from an uninterrupted one, if two of those do not differ."""
+        if trial.resume_before is None:
+            return ""
+        whole = replace(trial, resume_before=None)
+        uninterrupted = self._run(whole)
+        difference = _difference(resumed, uninterrupted)
+        if not difference or _difference(self._run(whole), uninterrupted):
+            return ""
+        return f"after saving and loading, {difference} as in an uninterrupted run"
+
     def _excuse(self, trial: Trial, error: TargetFailure) -> str:
         """A target may refuse a format, an option or a behaviour, but not pick among their cases."""
         if refusal := self.refusal():
             return refusal
+        if "tensor-lr" in trial.needs:  # nothing promises that η may be a tensor
+            return f"with η as a tensor: {_reason(error)}"
         if error.intent == "accident":
             return ""
-        if error.intent == "deliberate" and trial.section == "behaviour":
+        if "formats" in trial.needs or (error.intent, trial.section) == ("deliberate", "behaviour"):
             return _reason(error)
         return self.refusal(trial.needs & _PROBED)
 
@@ -111,6 +152,13 @@ class Runner:
         gradient = Sparse(np.arange(2, dtype=np.int64), np.ones((2, 2), fmt.dtype))
         return Trial((Part(case, shape=(2, 2), sparse=(gradient, gradient)),))
 
+    def ignores_closure(self) -> bool:
+        try:
+            self.target.run(replace(self.trivial().job(self.path), closure=True))
+        except (TargetFailure, Unsupported) as error:
+            return isinstance(error, TargetFailure) and error.cause == "closure-ignored"
+        return False
+
     def accepted_outside_domain(self) -> Iterator[str]:
         """The senseless settings that the target takes without complaint."""
         job = self.trivial().job(self.path)
@@ -129,7 +177,20 @@ class Runner:
 
 
 def not_offered(feature: str) -> str:
-    return f"{NOT_OFFERED} {FEATURES.get(feature, feature)}"
+    return f"{NOT_OFFERED} {(FEATURES | ADAPTER_FEATURES).get(feature, feature)}"
+
+
+def _difference(ours: list[Trace], theirs: list[Trace]) -> str:
+    """The first value in which two runs of a job differ at all."""
+    for p, q in zip(ours, theirs, strict=False):
+        pairs = {"x": (p.x[1:], q.x[1:])}
+        pairs |= {f"the {name}": (v, q.state.get(name, v)) for name, v in p.state.items()}
+        for name, (u, v) in pairs.items():
+            unequal = (u != v) & ~(np.isnan(u) & np.isnan(v))
+            if unequal.any():
+                at = np.unravel_index(unequal.argmax(), u.shape)
+                return f"{name} after round {at[0] + 1} is {float(u[at])!r}, not {float(v[at])!r}"
+    return ""
 
 
 def _reason(refusal: TargetFailure) -> str:

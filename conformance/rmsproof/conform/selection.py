@@ -22,13 +22,13 @@ from ..vectors import store
 USUAL_LENGTH = 127
 LONGEST_LAID_OUT = 64  # rounds; longer runs keep their own few coordinates
 # Around 3·2¹⁰, a last block is full, one short, and one long, at every likely block size.
-LENGTHS = (1, 2, 3, 8, 17, 64, 1001, 3071, 3072, 3073, 2**17 + 29)
+LENGTHS = (1, 2, 3, 8, 17, 64, 1001, 3071, 3072, 3073, 2**16, 2**17 + 29)
 
 
 def trials_for(
     rule: Rule, dtype: FormatName, offered: frozenset[str], options: Options
 ) -> tuple[list[Trial], str]:
-    """The trials that `options` select, hazards last; and the edition of their vectors."""
+    """The trials that `options` select, but for the crossed ones; and the edition of their vectors."""
     convention = options.dialect.convention(rule)
     trials, edition = [], ""
     if options.replay:
@@ -41,7 +41,9 @@ def trials_for(
     elif file := store.load(rule.name, dtype, options.vectors):
         trials, edition = list(_stored(file, "layout" in offered, options)), file.edition
         if options.vectors is None:
-            trials += extension_trials(rule, FORMATS[dtype], offered)
+            for trial in extension_trials(rule, FORMATS[dtype], offered):
+                (part,) = trial.parts
+                trials.append(replace(trial, parts=(_widened(part, "layout" in offered),)))
             trials += behaviour_trials(rule, FORMATS[dtype], offered, convention)
     chosen = [
         trial
@@ -49,12 +51,18 @@ def trials_for(
         if selects(options.cases, trial.case.id)
         and not any(convention.undefined(part.case.settings) for part in trial.parts)
     ]
-    return sorted(chosen, key=lambda trial: trial.case.tier == "hazard"), edition
+    return chosen, edition
 
 
 def selects(patterns: tuple[str, ...], case_id: str) -> bool:
     """A pattern is any run of whole parts of an id, such as `epsilon`, and may have wildcards."""
     return not patterns or any(fnmatchcase(f"/{case_id}/", f"*/{p.strip('/')}/*") for p in patterns)
+
+
+def _widened(part: Part, lay_out: bool) -> Part:
+    if lay_out and len(part.case.grads) <= LONGEST_LAID_OUT:
+        return replace(part, shape=(max(USUAL_LENGTH, len(part.case.x)),))
+    return part
 
 
 def _stored(file: VectorFile, lay_out: bool, options: Options) -> Iterator[Trial]:
@@ -67,10 +75,7 @@ def _stored(file: VectorFile, lay_out: bool, options: Options) -> Iterator[Trial
         band = store.stored_band(vector, case) if file.dialect == REFERENCE.name else None
         parts.append(Part(case, band))
     short = [part for part in parts if len(part.case.grads) <= LONGEST_LAID_OUT]
-    for part in parts:
-        widen = lay_out and len(part.case.grads) <= LONGEST_LAID_OUT
-        shape = (max(USUAL_LENGTH, len(part.case.x)),) if widen else None
-        yield Trial((replace(part, shape=shape),))
+    yield from (Trial((_widened(part, lay_out),)) for part in parts)
     required = [part for part in short if part.case.tier == "required" and len(part.case.grads)]
     if lay_out and required:
         source = min(required, key=lambda part: part.case.family != "mixed")

@@ -27,6 +27,7 @@ class Case(Struct, frozen=True, kw_only=True):
     x: Array  # (d,)
     grads: Array  # (T, d)
     state: Mapping[str, Array] = {}  # (d,) for each slot that is given a first value
+    stays_finite: bool = False  # x must be finite even where the band is void
 
     @property
     def algorithm(self) -> str:
@@ -46,7 +47,9 @@ class Case(Struct, frozen=True, kw_only=True):
 
     @property
     def model(self) -> Model:
-        return (Model.native if self.tier == "required" else Model.wide)(self.format)
+        if self.tier == "hazard" and not self.stays_finite:
+            return Model.wide(self.format)
+        return Model.native(self.format)
 
     def run(self, trajectory: Array) -> Run:
         """These inputs, with the x that an implementation went through."""

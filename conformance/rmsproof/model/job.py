@@ -26,6 +26,12 @@ FEATURES = {
     "instances": "two optimizers side by side",
     "sparse": "sparse gradients",
 }
+# And those that only an adapter can offer: the protocol of `--exec` has no words for them.
+ADAPTER_FEATURES = {
+    "strides": "a gradient whose strides differ from its parameter's",
+    "formats": "a tensor beside one in another format",
+    "tensor-lr": "a learning rate that is a tensor",
+}
 
 
 class Sparse(Struct, frozen=True):
@@ -36,9 +42,11 @@ class Sparse(Struct, frozen=True):
 
 
 class Tensor(Struct, frozen=True, kw_only=True):
-    """One parameter. Its arrays are in the job's format, and must not be changed: copy them."""
+    """One parameter. Its arrays must not be changed: copy them."""
 
-    x: Array  # any shape; if it is not C-contiguous, the implementation's copy should not be either
+    # In the job's format, unless the target offers `formats`. It has any shape, and if it is not
+    # C-contiguous, the implementation's copy should not be either.
+    x: Array
     grads: Array  # (T, *x.shape)
     lr: tuple[float, ...]  # T of them, or one when T = 0
     settings: Settings  # Python floats. Tensors of one instance with equal settings form a group
@@ -47,6 +55,7 @@ class Tensor(Struct, frozen=True, kw_only=True):
     joins: int = 0  # the optimizer first hears of it before this round; earlier ones are absent
     instance: int = 0  # which optimizer it belongs to; in each round they step in turn
     sparse: tuple[Sparse, ...] | None = None  # if given, pass these T gradients in place of `grads`
+    crosswise: bool = False  # store a gradient by rows if x is by columns, and the other way round
 
 
 class Job(Struct, frozen=True, kw_only=True):
@@ -59,6 +68,8 @@ class Job(Struct, frozen=True, kw_only=True):
     defaulted: frozenset[str] = (
         frozenset()
     )  # of the rule's core settings, those that must not be passed
+    tensor_lr: bool = False  # give η as a tensor, and change it in place
+    closure: bool = False  # if a step takes a closure, give it one, which it is to call
 
 
 class Trace(Struct, frozen=True):
@@ -74,7 +85,7 @@ class Offer(Struct, frozen=True, kw_only=True):
 
     dtypes: tuple[FormatName, ...]  # checked unless the user names others
     declined: tuple[FormatName, ...] = ()  # declared unsupported; any other is tried on request
-    features: frozenset[str]  # of `FEATURES` and the rule's extensions
+    features: frozenset[str]  # of `FEATURES`, `ADAPTER_FEATURES` and the rule's extensions
     paths: tuple[str, ...] = ("",)  # every case runs on each: "for-loop", "foreach", "fused", …
     binding: str = ""  # how it is called, for the verdict to print
     declared: bool = False  # the target itself lists these formats and features; none is a guess

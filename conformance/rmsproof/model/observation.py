@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rmsproof_spec.band.bounds import Band, Judgement, judge, judge_state
 from rmsproof_spec.deviations import Formula
@@ -35,6 +36,8 @@ class Observation(Struct, frozen=True):
     def held_to(self, formula: Formula, bounds: Band | None = None) -> "Assessment":
         bounds = self.band(formula) if bounds is None else bounds
         steps = judge(bounds, self.x, self.case.model.under(formula.rule).parameters)
+        if self.case.stays_finite:
+            steps = replace(steps, wrong=steps.wrong | ~np.isfinite(self.x[1:]))
         # On a hazard only the result counts: the state is the very thing that cannot be held.
         exposed = {} if self.case.tier == "hazard" else self.state
         strayed = {name: judge_state(*bounds.state[name], v) for name, v in exposed.items()}

@@ -32,6 +32,7 @@ class Outcome(Struct, frozen=True):
     sightings: tuple[Sighting, ...] = ()  # one for each part
     failure: TargetFailure | None = None
     unsupported: str = ""
+    departure: str = ""  # where a resumed run first differs from an uninterrupted one
 
     def result(self, formula: Formula) -> Result:
         if self.unsupported:
@@ -54,6 +55,8 @@ class Outcome(Struct, frozen=True):
                     violation=v,
                     **figures,
                 )
+        if self.departure:
+            return self._failed("resume-inexact", self.departure, **figures)
         vouched = figures["judged"] or not figures["updates"]
         return self._result(status="pass" if vouched else "unjudged", **figures)
 
@@ -140,7 +143,8 @@ def _violation(seen: Sighting, verdict: Assessment, tensor: int | None) -> Viola
     if verdict.steps.wrong[t, i]:
         quantity, observed = "x", observation.x[t + 1, i]
         slack = np.nan_to_num(verdict.steps.slack[t, i])
-        lo, hi = before - band.step_hi[t, i] - slack, before - band.step_lo[t, i] + slack
+        ends = before - band.step_hi[t, i] - slack, before - band.step_lo[t, i] + slack
+        lo, hi = np.clip(ends, -case.format.huge, case.format.huge)  # the band may be void
     else:
         quantity = next(name for name, wrong in verdict.strayed.items() if wrong[t, i])
         observed = observation.state[quantity][t, i]

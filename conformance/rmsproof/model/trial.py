@@ -37,11 +37,15 @@ class Part(Struct, frozen=True):
     joins: int = 0
     instance: int = 0
     sparse: tuple[Sparse, ...] | None = None
+    crosswise: bool = False  # the gradient is transposed if and only if x is not
 
     @property
     def index(self) -> Array:
         """The case's coordinate at each position of the tensor, in C order."""
         d = len(self.case.x)
+        if self.sparse and self.shape:  # whole rows repeat
+            height, width = self.shape
+            return np.ravel(width * pattern(d // width, height)[:, None] + np.arange(width))
         return pattern(d, d if self.shape is None else math.prod(self.shape))
 
     @property
@@ -72,6 +76,7 @@ class Part(Struct, frozen=True):
             joins=self.joins,
             instance=self.instance,
             sparse=self.sparse,
+            crosswise=self.crosswise,
         )
 
 
@@ -100,6 +105,7 @@ class Trial(Struct, frozen=True):
             path=path,
             resume_before=self.resume_before,
             defaulted=self.defaulted,
+            tensor_lr="tensor-lr" in self.features,
         )
 
 

@@ -46,7 +46,29 @@ def headline(report: Report) -> str:
     drifted = ", and differs from its baseline" if report.drift else ""
     formats = some(case.split("/")[1] for case in report.blown_up)
     alarm = f"; at its default settings it can give NaN or ∞ in {formats}" if formats else ""
-    return f"{report.target} {outcome} in the {report.dialect} dialect{accepted}{drifted}{alarm}"
+    verdict = f"{report.target} {outcome} in the {report.dialect} dialect"
+    return f"{verdict}{accepted}{drifted}{_confinement(report)}{alarm}"
+
+
+def _confinement(report: Report) -> str:
+    """Where the failures are, if they keep to one code path or one family and all else passes."""
+    failures = report.failures
+    passes = [r for r in report.results if r.status == "pass" and r.judged]
+    paths, families = {r.path for r in failures}, {r.family for r in failures}
+    places = []
+    if len(paths) == 1 and any(r.path not in paths for r in passes):
+        places.append(f"on the {failures[0].path} path")
+    # A fault of one family shows again wherever that is crossed with something else.
+    if len(families - {"crossed"}) <= 1 and any(r.family not in families for r in passes):
+        names = sorted(families, key=lambda family: family == "crossed")
+        places.append(f"in the {' and '.join(names)} cases")
+    if not (failures and places):
+        return ""
+    algorithms = {r.algorithm for r in failures}
+    if len(algorithms) == 1 and any(r.algorithm not in algorithms for r in passes):
+        places.insert(0, f"in {failures[0].algorithm}")
+    hazards = ", but for hazards" if report.hazards and not report.strict else ""
+    return f": only {', '.join(places)}; the rest passes{hazards}"
 
 
 def table(report: Report) -> list[list[str]]:

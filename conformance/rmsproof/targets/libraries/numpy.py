@@ -143,6 +143,5 @@ class Plain(Optimizer):
 
 def built_in(algorithm: Algorithm, options: Options) -> Route:
     binding = Binding(OPTIMIZERS[algorithm], algorithm, options, ("x", "g", "state")).nearest()
-    return stateful(
-        Plain, binding, FEATURES.keys() - {"defaults"}, versions={"numpy": np.__version__}
-    )
+    behaviours = FEATURES.keys() - {"defaults"} | {"formats"}
+    return stateful(Plain, binding, behaviours, versions={"numpy": np.__version__})

@@ -1,15 +1,17 @@
 """torch.optim's RMSprop and Adagrad, and any subclass of torch.optim.Optimizer."""
 
+import inspect
 from collections.abc import Mapping
 from copy import deepcopy
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 
 from rmsproof_spec.rules import Algorithm
 
-from ...model.job import FEATURES, Sparse, Unsupported
+from ...model.job import ADAPTER_FEATURES, FEATURES, Sparse, TargetFailure, Unsupported
 from ...model.options import Options
 from ..arrays import Arrays
 from ..binding import Binding
@@ -42,17 +44,33 @@ class Torch(OnArrays):
         self.optimizer = self._new(first, params)
 
     def _new(self, group: Group, params: list[Any]) -> Any:
-        return self.binding.call(self.keywords(0, group, x=params) | PATHS.get(self.job.path, {}))
+        keywords = self.keywords(0, group, x=params) | PATHS.get(self.job.path, {})
+        if self.job.tensor_lr:
+            wide = any(tensor.x.dtype == np.float64 for tensor in self.job.tensors)
+            lr = np.array(group.lr[0], np.float64 if wide else np.float32)
+            keywords[self.binding.names["lr"]] = self.arrays.copy(lr)
+        return self.binding.call(keywords)
 
     def _param_group(self, group: Group) -> dict[str, Any]:
         """Its keys are the class's own affair, so copy them from an optimizer with its settings."""
         stand_in = torch.nn.Parameter(self.arrays.copy(next(iter(group.tensors.values())).x))
         own = dict(self._new(group, [stand_in]).defaults)
-        first = self.keywords()
-        for name, value in self.keywords(0, group).items():
-            if value != first.get(name) and name not in own and value not in own.values():
+        first, theirs = self.keywords(), self.keywords(0, group)
+        for name in first | theirs:
+            if first.get(name) != theirs.get(name) and not self._in_each_group(name, group):
                 raise Unsupported(f"{name} is not a setting of each group")
         return own | {"params": [self.x[i] for i in group.tensors]}
+
+    def _in_each_group(self, name: str, group: Group) -> bool:
+        """Whether the groups hold this argument, under whatever key."""
+        first, theirs = self.keywords(), self.keywords(0, group)
+        one = first if name in first else theirs
+        other = {k: v for k, v in one.items() if k != name}
+        if name in first and name in theirs:
+            other[name] = theirs[name]
+        x = {self.binding.names["x"]: [torch.nn.Parameter(self.x[min(self.x)].detach())]}
+        p, q = (self.binding.call(keywords | x).defaults for keywords in (one, other))
+        return name in p or repr(p) != repr(q)
 
     def join(self, group: Group) -> None:
         for i, tensor in group.tensors.items():
@@ -65,21 +83,39 @@ class Torch(OnArrays):
                 keys = [key for key in ("lr", self.binding.names["lr"]) if key in held]
                 if not keys:
                     raise Unsupported("its groups have no learning rate")
-                held.update(dict.fromkeys(keys, lr))
-        given = {i: self._gradient(self.x[i], g) for i, g in grads.items()}
+                for key in keys:  # a tensor is filled, as torch's schedulers do
+                    held[key] = held[key].fill_(lr) if torch.is_tensor(held[key]) else lr
+        given = {i: self._gradient(i, g) for i, g in grads.items()}
         for i, p in self.x.items():
             p.grad = given.get(i)
-        self.optimizer.step()
+        if self.job.closure and "closure" in inspect.signature(self.optimizer.step).parameters:
+            self._step_with_closure()
+        else:
+            self.optimizer.step()
         for i, g in grads.items():
             if isinstance(g, Sparse):
                 require_intact(given[i]._values(), g.values)
             else:
                 require_intact(given[i], g)
 
-    def _gradient(self, p: Any, g: Any) -> Any:
+    def _step_with_closure(self) -> None:
+        losses = []
+
+        def closure() -> Any:
+            losses.append(torch.ones(()))
+            return losses[-1]
+
+        self.optimizer.step(closure=closure)
+        if not losses:
+            raise TargetFailure("closure-ignored", "the step did not call its closure")
+
+    def _gradient(self, i: int, g: Any) -> Any:
+        p = self.x[i]
         if isinstance(g, Sparse):
             rows, values = self.arrays.copy(g.rows[None]), self.arrays.copy(g.values)
             return torch.sparse_coo_tensor(rows, values, p.shape, check_invariants=True)
+        if self.tensors[i].crosswise:
+            return self.arrays.copy(np.asarray(g, order="F" if p.is_contiguous() else "C"))
         g = self.arrays.copy(g)
         # Autograd gives a gradient the strides of its parameter.
         return g if g.stride() == p.stride() else torch.empty_like(p).copy_(g)
@@ -101,10 +137,11 @@ def route(
     arrays = Arrays("torch", options.device).checked()
     chosen = binding.pinned.keys() & {"foreach", "fused"}
     paths = [path for path, flag in PATHS.items() if flag.keys() <= binding.parameters.keys()]
+    lacking = {"defaults"} if slots else {"defaults", "accumulator"}
     return stateful(
         partial(Torch, arrays, slots),
         binding,
-        FEATURES.keys() - {"defaults"} - (set() if slots else {"accumulator"}),
+        {*FEATURES, *ADAPTER_FEATURES, "closure"} - lacking,
         paths=[""] if chosen or not paths else paths if "for-loop" in paths else ["", *paths],
         versions=versions | {"torch": torch.__version__},
         on_device=True,
