@@ -6,16 +6,24 @@ from typing import TypeAlias
 # A level for each of some factors. `None` is the ordinary level, and a factor left out is free.
 Goal: TypeAlias = Mapping[str, str | None]
 
+# Levels in a row. With more, one would too often hide a fault of two others, by widening the band or
+# by sending the target down a slower path.
+MOST = 8
+
 
 def covering(goals: Iterable[Goal]) -> list[frozenset[str]]:
-    """Each goal joins the first row that it agrees with. A row is its levels that are not ordinary."""
+    """Each goal joins the first row that has room for it. A row is its levels that are not ordinary."""
     rows: list[dict[str, str | None]] = []
     for goal in goals:
         if any(goal.items() <= row.items() for row in rows):
             continue
-        agreeing = (row for row in rows if all(row.get(f, v) == v for f, v in goal.items()))
-        if (row := next(agreeing, None)) is None:
+        if (row := next((row for row in rows if _fits(goal, row)), None)) is None:
             rows.append(dict(goal))
         else:
             row.update(goal)
     return list(dict.fromkeys(frozenset(filter(None, row.values())) for row in rows))
+
+
+def _fits(goal: Goal, row: Goal) -> bool:
+    agrees = all(row.get(factor, level) == level for factor, level in goal.items())
+    return agrees and sum(level is not None for level in {**row, **goal}.values()) <= MOST
