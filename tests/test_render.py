@@ -25,7 +25,10 @@ ALL = [PASSING, FAILING, SPOILING, DRIFTED, EXTREME, report(), replace(PASSING, 
 
 def test_the_verdict_of_a_failure():
     lines = [" ".join(line.split()) for line in str(FAILING).splitlines()]
-    assert lines[0] == "FAIL my opt.py fails 2 of 4 cases in the reference dialect"
+    assert " ".join(lines[:2]) == (
+        "FAIL my opt.py fails 2 of 4 cases in the reference dialect: only in rmsprop, in the epsilon"
+        " cases; the rest passes"
+    )
     assert {
         "rmsprop float32 2/3 fail 4000u of 12u",
         "* eps-inside-root: ε is inside the root (rmsprop; float32; 2 cases)",
