@@ -6,9 +6,10 @@ from sympy import false
 
 from ..rules import RULES, Rule
 from .book import Book
-from .soundness import counting, enclosures, judging, operations, runs
+from .soundness import counting, enclosures, flags, judging, operations, runs, widths, witnessing
 from .theorems import (
     accumulators,
+    adam,
     constant,
     epsilon,
     lemmas,
@@ -16,11 +17,23 @@ from .theorems import (
     neighbours,
     porting,
     steps,
+    trajectories,
 )
 
 CHAPTERS = (
-    *(lemmas, accumulators, steps, constant, multipliers, epsilon, porting, neighbours),
-    *(counting, enclosures, operations, runs, judging),
+    *(
+        lemmas,
+        accumulators,
+        steps,
+        constant,
+        trajectories,
+        multipliers,
+        epsilon,
+        porting,
+        neighbours,
+        adam,
+    ),
+    *(counting, enclosures, operations, flags, judging, runs, widths, witnessing),
 )
 
 

@@ -1,4 +1,4 @@
-"""A collection of theorems about two rules, and the vocabulary in which they are written."""
+"""A collection of theorems about the rules, and the vocabulary in which they are written."""
 
 from collections.abc import Iterable, Mapping
 
@@ -12,6 +12,7 @@ from .terms import Claim, Sequence, Term, t
 
 j, k, n = sympy.symbols("j k n", integer=True)
 c, rate = sympy.symbols("c η₀")
+beta1, beta2 = sympy.symbols("β₁ β₂")
 
 DECAY = (rho >= 0, rho < 1)
 
@@ -23,6 +24,8 @@ EXAMPLE = {
     g: Sequence(j, j + 1),
     eta: Sequence(j, Rational(1, 10)),
     rho: Rational(3, 4),
+    beta1: Rational(1, 2),
+    beta2: Rational(3, 4),
     eps: Rational(1, 2),
     x1: 1,
     c: 2,
@@ -74,6 +77,7 @@ class Book(dict[str, Theorem]):
     def __init__(self, rules: Mapping[str, Rule]) -> None:
         self.rmsprop = Run(Optimizer(rules["rmsprop"]))
         self.adagrad = Run(Optimizer(rules["adagrad"]))
+        self.adam = Run(Optimizer(rules["adam"]))
         self.runs = (self.rmsprop, self.adagrad)
 
     def add(

@@ -11,12 +11,15 @@ from ..rules import Round, Rule, advance, begin
 from . import terms
 from .terms import At, Recursive, Term, Unproved
 
-# What a run depends on: the sequences of gradients and of learning rates, ρ, ε and the start.
-INPUTS = g, eta, rho, eps, x1 = sympy.symbols("g η ρ ε x₁")
+# What a run depends on: the sequences of gradients and of learning rates, its settings and the start.
+g, eta, rho, eps, x1 = sympy.symbols("g η ρ ε x₁")
 
 
 class Terms(Symbolic):
-    """Exact arithmetic, with its two case distinctions in the kernel's language."""
+    """Exact arithmetic, with its powers and its two case distinctions in the kernel's language."""
+
+    def power(self, v: Term, n: "int | AnyRound") -> Term:
+        return terms.Power(n.index if isinstance(n, AnyRound) else n, v)
 
     def maximum(self, p: Term, q: Term) -> Term:
         return terms.Max(p, q)
@@ -26,10 +29,13 @@ class Terms(Symbolic):
 
 
 class AnyRound:
-    """The number of an arbitrary round. A rule that looks at it is not the same in every round."""
+    """The number of an arbitrary round. A rule may raise a number to it, and may not look at it."""
+
+    def __init__(self, index: Term) -> None:
+        self.index = index
 
     def __add__(self, other: int) -> "AnyRound":
-        return self
+        return AnyRound(self.index + other)
 
     def _refuse(self, *other: object) -> NoReturn:
         raise Unproved("the rule reads the number of the round")
@@ -39,7 +45,7 @@ class AnyRound:
 
 
 class Quantity(Recursive):
-    """Quantity(t, *INPUTS). Each optimizer has a subclass for each of its quantities."""
+    """Quantity(t, *optimizer.inputs). Each optimizer has a subclass for each of its quantities."""
 
     optimizer: "Optimizer"
     name: str
@@ -61,10 +67,13 @@ class Quantity(Recursive):
 
 
 class Optimizer:
-    """One rule's run on one coordinate. `inputs` says what stands for some of the `INPUTS`."""
+    """One rule's run on one coordinate. A term may put others in place of some of its `inputs`."""
 
     def __init__(self, rule: Rule, label: str = "") -> None:
         self.rule, self.label = rule, label
+        self.settings = [name for name in rule.core if name != "lr"]
+        symbols = (sympy.Symbol(rule.settings[name].symbol) for name in self.settings)
+        self.inputs = (g, eta, *symbols, x1)
         self.quantities: dict[str, Any] = {
             name: type(
                 f"{rule.name}{label}.{name}",
@@ -75,24 +84,26 @@ class Optimizer:
         }
 
     def term(self, name: str, t: Term, inputs: dict[Any, Term] | None = None) -> Term:
-        return self.quantities[name](t, *((inputs or {}).get(v, v) for v in INPUTS))
+        return self.quantities[name](t, *((inputs or {}).get(v, v) for v in self.inputs))
 
     def begun(self, inputs: tuple[Term, ...]) -> tuple[Mapping[str, Term], dict[str, Term]]:
-        settings = {"rho": inputs[2], "eps": inputs[3]}
-        return begin(self.rule, Terms(), {n: v for n, v in settings.items() if n in self.rule.core})
+        return begin(self.rule, Terms(), dict(zip(self.settings, inputs[2:-1], strict=True)))
 
     def round(self, t: Term, inputs: tuple[Term, ...], name: str) -> Term:
         """A quantity of round t, from those of the round before."""
         rule, of = self.rule, self.quantities
         if "schedule" in rule.edits:
             raise Unproved("the rule rearranges the learning rates")
-        number: Any = int(t) if t.is_Integer else AnyRound()
+        number: Any = int(t) if t.is_Integer else AnyRound(t)
         s, first = self.begun(inputs)
         before = {slot: of[slot](t - 1, *inputs) for slot in first}
         x, gradient, rate = of["x"](t, *inputs), At(inputs[0], t), At(inputs[1], t)
-        if name != "accumulator":  # the rest of the round refers to it by name
-            named = (lambda *_: of["accumulator"](t, *inputs),)
-            rule = replace(rule, edits={**rule.edits, "accumulate": named})
+        named = {  # the rest of the round refers to these by name
+            stage: (lambda *_, slot=slot: of[slot](t, *inputs),)
+            for slot, stage in (("accumulator", "accumulate"), ("mean", "mean"))
+            if slot != name
+        }
+        rule = replace(rule, edits={**rule.edits, **named})
         return quantities_of(rule, Round(s, before, number, rate, x, gradient))[name]
 
 

@@ -9,7 +9,7 @@ from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
 from .kernel import Line
-from .optimizer import INPUTS, Quantity
+from .optimizer import Quantity
 from .terms import (
     All,
     Claim,
@@ -32,6 +32,10 @@ _RELATIONS = {">=": "≥", "<=": "≤", "!=": "≠", "==": "="}
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
+def _inputs(quantity: Quantity) -> Term:
+    return sympy.Tuple(*map(Equal, quantity.optimizer.inputs, quantity.args[1:]))
+
+
 class _Printer(StrPrinter):  # type: ignore[misc]
     names: Mapping[Term, str]
 
@@ -49,15 +53,15 @@ class _Printer(StrPrinter):  # type: ignore[misc]
     def _print_Node(self, node: Term) -> Any:
         if not isinstance(node, Quantity):
             return f"{type(node).__name__.lower()}({self.stringify(node.args, ', ')})"
-        optimizer, (t, *inputs) = node.optimizer, node.args
+        optimizer, t = node.optimizer, node.args[0]
         letter = _LETTERS.get(node.name, optimizer.rule.state["accumulator"].symbol)
-        notes = ", ".join(filter(None, (optimizer.label, self._print(sympy.Tuple(*inputs)))))
+        notes = ", ".join(filter(None, (optimizer.label, self._print(_inputs(node)))))
         return f"{letter}_{self._index(t)}" + (f"[{notes}]" if notes else "")
 
     def _print_Tuple(self, inputs: Term) -> str:
         """The inputs of a run, where they are not the general ones."""
         notes = []
-        for name, value in zip(INPUTS, inputs, strict=True):
+        for name, value in (pair.args for pair in inputs):
             if isinstance(value, Sequence):
                 variable, body = value.args
                 index = f"_{variable}" if variable in free(body) else ""
@@ -141,7 +145,7 @@ def abbreviations(*nodes: Term) -> Iterator[tuple[Term, str, str]]:
 
     def visit(node: Term) -> Iterator[tuple[Term, str, str]]:
         seen.add(node)
-        for member in [sympy.Tuple(*node.args[1:])] if isinstance(node, Quantity) else node.args:
+        for member in [_inputs(node)] if isinstance(node, Quantity) else node.args:
             if member not in seen:
                 yield from visit(member)
         count = node.is_Add and any(isinstance(-member, Where) for member in node.args)

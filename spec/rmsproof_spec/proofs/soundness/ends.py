@@ -42,8 +42,11 @@ class End:
     __sub__, __rsub__ = _lifted(operator.sub), _lifted(operator.sub, reflected=True)
     __truediv__, __rtruediv__ = _lifted(operator.truediv), _lifted(operator.truediv, reflected=True)
     __pow__, __neg__, __abs__ = _lifted(operator.pow), _lifted(operator.neg), _lifted(Abs)
-    __lt__, __le__, __gt__ = _lifted(operator.lt), _lifted(operator.le), _lifted(operator.gt)
+    __le__, __gt__, __ge__ = _lifted(operator.le), _lifted(operator.gt), _lifted(operator.ge)
     __eq__ = _lifted(partial(sympy.Eq, evaluate=False))
+
+    def __lt__(self, other: Any) -> Any:
+        return sympy.true if other is np.inf else self.term < term(other)  # every end is real
 
     def __array_ufunc__(self, function: Any, method: str, *operands: Any) -> "End":
         return End({np.maximum: Max}[function](*map(term, operands)))
@@ -79,7 +82,7 @@ class SymbolicEnds(Ends[End]):
         return End(Max(term(p), term(q)))
 
     def where(self, condition: Any, then: Any, otherwise: Any) -> End:
-        if isinstance(condition, bool):
+        if condition in (True, False):
             return End(then if condition else otherwise)
         return End(Where(condition, term(then), term(otherwise)))
 
@@ -91,15 +94,19 @@ def interval(lo: Term, hi: Term, nonnegative: bool, power_of_two: Any = False) -
     return Interval(SymbolicEnds(nonnegative), End(lo), End(hi), nonnegative, power_of_two)
 
 
-def rounding(smallest: Term = tiny) -> Rounding[End]:
-    """The band's arithmetic for any formats. Each operation reads only one of the two."""
+def any_model(smallest: Term = tiny) -> Model:
+    """Any two formats. Each operation reads only one of them."""
 
     def format_with(roundoff: Term) -> Any:
         ends = {"u": roundoff, "tiny": smallest, "huge": huge, "subnormal": 2 * roundoff * smallest}
         return SimpleNamespace(**{name: End(value) for name, value in ends.items()})
 
     step, state = format_with(u), format_with(u_state)
-    return Rounding(Model(state, state, step, step), SymbolicEnds())
+    return Model(state, state, step, step)
+
+
+def rounding() -> Rounding[End]:
+    return Rounding(any_model(), SymbolicEnds())
 
 
 def inside(value: Term, band: Interval[End]) -> tuple[Claim, ...]:

@@ -3,24 +3,41 @@
 from typing import Any
 
 import sympy
-from sympy import Symbol
+from sympy import Not, Symbol
 
 from ...arithmetic import Arithmetic
 from ...rules import Round, advance
-from ..book import Book, Run, always, k, n
+from ..book import Book, Run, always, j, k, n
 from ..checking import value
-from ..kernel import Consider, Have, Induction, Specialise, Step, Unfold, Use
-from ..optimizer import g, rho
-from ..terms import All, At, Claim, Equal, Every, If, Power, Term, Unproved, free, put, t
-from . import model
+from ..kernel import Have, Induction, Specialise, Step, Theorem, Unfold, Use
+from ..optimizer import eps, eta, g, rho
+from ..terms import (
+    Abs,
+    All,
+    At,
+    Claim,
+    Every,
+    If,
+    Sequence,
+    Term,
+    Unproved,
+    free,
+    parts,
+    put,
+    t,
+)
+from . import judging, model
 from .counting import EXAMPLE, count
 from .enclosures import Chain, Held
 from .ends import huge, interval, rounding, term, u, u_state
-from .operations import flagged
+from .operations import flagged, p_exact, q_exact
+
+i = Symbol("i", integer=True)
+FORMATS = (*model.STEP_FORMAT, *model.STATE_FORMAT[:2])
 
 
 def named(name: str, nonnegative: bool = True) -> Held:
-    number, lo, hi = sympy.symbols(f"{name} {name}.lo {name}.hi")
+    number, lo, hi = sympy.symbols(f"{name}.held {name}.lo {name}.hi")
     return Held(number, interval(lo, hi, nonnegative))
 
 
@@ -39,7 +56,8 @@ class Traced:
     def __rsub__(self, constant: int) -> "Traced":
         """1 − ρ, for a ρ that need not be rounded as the other one is."""
         other = Held(self.a.unknown(f"{self.held.value}′", self.held.value), self.held.band)
-        self.a.allowed += (*other.enclosed, other.hi <= constant)
+        self.a.obeyed += other.enclosed
+        self.a.banded += (other.hi <= constant,)
         return Traced(self.a, self.a.chain.exact("complement", other))
 
 
@@ -51,8 +69,10 @@ class Faithful(Arithmetic[Any]):
 
     def __init__(self, book: Book) -> None:
         self.band, self.chain = rounding(), Chain(book)
-        self.allowed: tuple[Claim, ...] = ()
-        self.exactly: dict[Symbol, Term] = {}  # a value for each unknown, with no error at all
+        self.banded: tuple[Claim, ...] = ()  # what is known of the band's ends
+        self.obeyed: tuple[Claim, ...] = ()  # and of the numbers that the implementation holds
+        self.tightest: dict[Symbol, Term] = {}  # a value for each end, with no room to spare
+        self.exactly: dict[Symbol, Term] = {}  # and for each number, with no error at all
 
     def unknown(self, name: str, exact: Term) -> Symbol:
         variable = Symbol(name + "′" * (Symbol(name) in self.exactly))
@@ -60,14 +80,16 @@ class Faithful(Arithmetic[Any]):
         return variable
 
     def given(self, held: Held) -> Traced:
-        self.allowed += held.enclosed
+        self.obeyed += held.enclosed
         return Traced(self, held)
 
     def result(self, z: Symbol, band: Any, allowed: tuple[Claim, ...]) -> Traced:
-        lo, hi = self.unknown(f"{z}.lo", term(band.lo)), self.unknown(f"{z}.hi", term(band.hi))
-        self.allowed += (*allowed, lo <= term(band.lo), term(band.hi) <= hi)
-        self.allowed += (lo >= 0,) * band.nonnegative
-        held = Held(z, interval(lo, hi, band.nonnegative))
+        held = Held(z, named(z.name.removesuffix(".held"), band.nonnegative).band)
+        self.tightest |= {held.lo: term(band.lo), held.hi: term(band.hi)}
+        self.banded += (held.lo <= term(band.lo), term(band.hi) <= held.hi)
+        if band.nonnegative:
+            self.banded += (held.lo >= 0, held.hi >= held.lo)
+        self.obeyed += allowed
         self.chain.append(Have(All(*held.enclosed)))
         return Traced(self, held)
 
@@ -80,32 +102,33 @@ class Faithful(Arithmetic[Any]):
         rounded = {
             name: self.unknown(name, v) for name, v in zip(("y₁", "y₂"), exact, strict=False)
         }
-        z = self.unknown("r", sum(exact))
+        z = self.unknown("r.held", sum(exact))
         self.chain.cite("band-sum", *held, z=z, **rounded)
         allowed = model.total(z, exact, list(rounded.values()))
         return self.result(z, self.band.sum(*(h.band for h in held)), allowed)
 
     def sqrt(self, v: Traced) -> Traced:
-        z = self.unknown("root", sympy.sqrt(v.held.value))
+        z = self.unknown("root.held", sympy.sqrt(v.held.value))
         self.chain.cite("band-root", v.held, z=z)
-        allowed = (v.held.value >= 0, v.held.hi >= 0, *model.root(z, v.held.value))
+        allowed = (v.held.value >= 0, *model.root(z, v.held.value))
         return self.result(z, self.band.sqrt(v.held.band), allowed)
 
     def add(self, p: Traced, held: Traced) -> Traced:
         first, second = p.held, held.held
-        y, z = (self.unknown(name, first.value + second.value) for name in "yD")
+        y, z = (self.unknown(name, first.value + second.value) for name in ("y", "D.held"))
         self.chain.cite("band-addition", first, second, y=y, z=z)
         allowed = model.addition(z, y, first.value, second.value)
         return self.result(z, self.band.add(first.band, second.band), allowed)
 
     def quotient(self, p: Traced, q: Traced, divisor: Traced) -> Traced:
         first, second, third = p.held, q.held, divisor.held
-        exact, zero = first.value * second.value / third.value, sympy.S.Zero
-        z, p2, q2 = self.unknown("step", exact), self.unknown("p₂", zero), self.unknown("q₂", zero)
+        exact = first.value * second.value / third.value
+        z = self.unknown("step.held", exact)
+        self.tightest |= dict.fromkeys((p_exact, q_exact), sympy.S.Zero)
         self.chain.cite("band-quotient", first, second, third, z=z)
-        band = self.band.quotient(flagged(first, p2), flagged(second, q2), third.band)
-        defined = (third.lo > 0, third.hi > 0, third.value > 0)
-        return self.result(z, band, (*defined, *model.quotient(z, exact, p2, q2)))
+        band = self.band.quotient(flagged(first, p_exact), flagged(second, q_exact), third.band)
+        self.banded += (third.lo > 0,)
+        return self.result(z, band, (third.value > 0, *model.quotient(z, exact, p_exact, q_exact)))
 
     def _unused(self, *operands: Any, **keywords: Any) -> Any:
         raise Unproved("the rule uses an operation that the plain rules do not")
@@ -113,76 +136,58 @@ class Faithful(Arithmetic[Any]):
     number = power = maximum = sign = rounded = noise = _unused
 
 
-def write(book: Book) -> None:
-    for run in book.runs:
-        _run(book, run)
-        _width(book, run)
+class Rounded:
+    """A run in floating point, beside its band. What changes from round to round is a sequence."""
 
+    def __init__(self, book: Book, run: Run) -> None:
+        self.run, self.a, self.old = run, Faithful(book), named("past")
+        settings = {"rho": rho} if run.decays else {}
+        self.settings = {v: named(v.name) for v in (*settings.values(), eps, eta)}
+        given: dict[Symbol, Any] = {v: self.a.given(held) for v, held in self.settings.items()}
+        self.gradient = Held(g, named("g", False).band)
+        gradient = self.a.given(self.gradient)
+        s = {name: given[v] for name, v in (settings | {"eps": eps}).items()}
+        before = {"accumulator": Traced(self.a, self.old)}
+        step, state = advance(
+            run.optimizer.rule, self.a, Round(s, before, 1, given[eta], gradient, gradient)
+        )
+        self.step: Held = step.held
+        self.new: Held = state["accumulator"].held
+        everything = free(All(*self.a.banded, *self.a.obeyed))
+        self.varying = everything - free(All(*FORMATS, *self.old.enclosed)) - {huge}
 
-def _run(book: Book, run: Run) -> None:
-    a, old = Faithful(book), named("past")
-    inputs = {name: named(name, name != "g") for name in ("ρ" * run.decays + "εηg")}
-    given: dict[str, Any] = {name: a.given(held) for name, held in inputs.items()}
-    settings = {"rho": given.get("ρ"), "eps": given["ε"]}
-    at: Round[Any] = Round(
-        settings, {"accumulator": Traced(a, old)}, 1, given["η"], given["g"], given["g"]
-    )
-    step, state = advance(run.optimizer.rule, a, at)
-    step, new = step.held, state["accumulator"].held
+    def in_round(self, index: Term) -> dict[Symbol, Term]:
+        carried = zip(*((h.value, h.lo, h.hi) for h in (self.old, self.new)), strict=True)
+        return {v: At(v, index) for v in self.varying} | {v: At(w, index - 1) for v, w in carried}
 
-    def example(past: int, gradient: int) -> dict[Symbol, Term]:
-        values: dict[Symbol, Term] = dict(EXAMPLE)
-        chosen = {"ρ": sympy.Rational(3, 4), "ε": 1, "η": 1, "g": gradient}
-        for held, number in (*((inputs[name], chosen[name]) for name in inputs), (old, past)):
+    def at(self, index: Term, *claims: Claim) -> Claim:
+        return put(All(*claims), self.in_round(index))
+
+    @property
+    def banded(self) -> Claim:
+        """Each round's ends are the band's, or further out."""
+        return Every(i, If(i >= 1, self.at(i, *self.a.banded)))
+
+    @property
+    def obeyed(self) -> tuple[Claim, Claim]:
+        """The numbers that are held start in the band, and obey the rounding model."""
+        return self.at(0, *self.new.enclosed), Every(k, If(k >= 1, self.at(k, *self.a.obeyed)))
+
+    def example(self, past: int, gradient: int) -> dict[Symbol, Term]:
+        chosen = {rho: sympy.Rational(3, 4), eps: 1, eta: 1}
+        points = [(held, chosen[v]) for v, held in self.settings.items()]
+        values: dict[Symbol, Term] = EXAMPLE | chosen
+        for held, number in (*points, (self.gradient, gradient), (self.old, past)):
             values |= dict.fromkeys((held.value, held.lo, held.hi), sympy.S(number))
-        for variable, exact in a.exactly.items():
+        for variable, exact in (self.a.exactly | self.a.tightest).items():
             values[variable] = _outward(variable, value(put(exact, values)))
         return values
 
-    formats = (*model.STEP_FORMAT, *model.STATE_FORMAT[:2])
-    one_round = book.add(
-        f"{run.name}-band-round",
-        f"If the past {run.letter} is in its band, so are the next one and the step, however rounded.",
-        given=[*formats, *old.enclosed, *a.allowed],
-        then=[*new.enclosed, *step.enclosed],
-        proof=a.chain,
-        twin=step.value <= step.lo,
-        example=example(4 if run.decays else 0, 2),
-    )
-
-    varying = free(All(*a.allowed)) - free(All(*formats, *old.enclosed)) - {huge}
-    carried = dict(zip(*((h.value, h.lo, h.hi) for h in (old, new)), strict=True))
-
-    def in_round(index: Term) -> dict[Symbol, Term]:
-        return {v: At(v, index) for v in varying} | {
-            v: At(w, index - 1) for v, w in carried.items()
-        }
-
-    def holds(held: Held, index: Term) -> Claim:
-        return put(All(*held.enclosed), in_round(index))
-
-    def next_round(index: Term) -> tuple[Specialise, Use]:
-        return Specialise(k, index), Use(one_round, in_round(index))
-
-    always_inside = Every(n, If(n >= 0, holds(new, n)))
-    book.add(
-        f"{run.name}-band",
-        f"In a run that obeys the rounding model, {run.letter} and the step never leave the band.",
-        given=[
-            *formats,
-            holds(new, 0),
-            Every(k, If(k >= 1, put(All(*a.allowed), in_round(k)))),
-            t >= 1,
-        ],
-        then=[*holds(new, t).args, *holds(step, t).args],
-        proof=[
-            Have(always_inside, Induction(n, 0, step=next_round(n))),
-            Specialise(n, t - 1),
-            *next_round(t),
-        ],
-        twin=At(step.value, t) < At(step.hi, t),
-        example={v: always(x) if v in varying else x for v, x in example(0, 0).items()},
-    )
+    @property
+    def at_rest(self) -> dict[Symbol, Term]:
+        """The example of a whole run, in which every gradient is 0."""
+        values = self.example(0, 0)
+        return {v: always(x) if v in {*self.varying, eta} else x for v, x in values.items()}
 
 
 def _outward(variable: Symbol, exact: Term) -> Term:
@@ -191,52 +196,111 @@ def _outward(variable: Symbol, exact: Term) -> Term:
     return exact if exact.is_Rational else direction(exact * 2**20) / 2**20
 
 
-def _width(book: Book, run: Run) -> None:
-    a, band = rounding(smallest=0), named(run.letter)
+def write(book: Book) -> None:
+    for run in book.runs:
+        rounded = Rounded(book, run)
+        _faithful(book, rounded)
+        _verdict(book, rounded, _exact(book, rounded))
 
-    def point(number: Term, nonnegative: bool) -> Any:
-        return interval(number, number, nonnegative)
 
-    def next_ends(index: Term) -> Claim:
-        past = interval(At(band.lo, index - 1), At(band.hi, index - 1), True)
-        one, gradient = point(1, True), point(At(g, index), False)
-        at = Round(
-            {"rho": point(rho, True), "eps": one}, {"accumulator": past}, 1, one, one, gradient
-        )
-        new = advance(run.optimizer.rule, a, at)[1]["accumulator"]
-        return All(Equal(At(band.lo, index), term(new.lo)), Equal(At(band.hi, index), term(new.hi)))
-
-    shrink, grow = 1 - model.SUM_ERROR, 1 + model.SUM_ERROR
-    bounds = (
-        At(band.lo, t) >= Power(t, shrink) * run.r(t),
-        At(band.hi, t) <= Power(t, grow) * run.r(t),
+def _faithful(book: Book, rounded: Rounded) -> None:
+    run, a, new, step = rounded.run, rounded.a, rounded.new, rounded.step
+    one_round = book.add(
+        f"{run.name}-band-round",
+        f"If the past {run.letter} is in its band, so are the next one and the step, however rounded, "
+        "if the divisor's band is positive and the quotient does not underflow.",
+        given=[*FORMATS, *rounded.old.enclosed, *a.banded, *a.obeyed],
+        then=[*new.enclosed, *step.enclosed],
+        proof=a.chain,
+        twin=step.value <= step.lo,
+        example=rounded.example(4 if run.decays else 0, 2),
     )
-    step: list[Step] = [Specialise(k, t), Unfold(run.r(t), Power(t, shrink), Power(t, grow))]
-    for factor, end in ((shrink, band.lo), (grow, band.hi)):
-        so_far = Power(t - 1, factor)
-        step.append(
-            Consider(
-                factor * (so_far - 1),
-                factor * (so_far - 1) * run.gain * At(g, t) ** 2,
-                factor * run.keep * (so_far * run.r(t - 1) - At(end, t - 1)),
-            )
-        )
-    invariant = All(Power(t, shrink) <= 1, Power(t, grow) >= 1, *bounds)
+
+    def next_round(index: Term) -> tuple[Step, ...]:
+        return Specialise(i, index), Specialise(k, index), Use(one_round, rounded.in_round(index))
+
+    always_inside = Every(n, If(n >= 0, rounded.at(n, *new.enclosed)))
     book.add(
-        f"{run.name}-band-width",
-        f"With exact settings and no underflow, {run.letter}'s band grows by at most γ(5) a round.",
-        given=[
-            *run.domain,
-            *model.STATE_FORMAT[:2],
-            All(Equal(At(band.lo, 0), 0), Equal(At(band.hi, 0), 0)),
-            Every(k, If(k >= 1, next_ends(k))),
-            t >= 0,
+        f"{run.name}-band",
+        f"In a run that obeys the rounding model, {run.letter} and the step never leave the band, "
+        "if the divisor's band is positive and no quotient underflows.",
+        given=[*FORMATS, rounded.banded, *rounded.obeyed, t >= 1],
+        then=rounded.at(t, *new.enclosed, *step.enclosed).args,
+        proof=[
+            Have(always_inside, Induction(n, 0, step=next_round(n))),
+            Specialise(n, t - 1),
+            *next_round(t),
         ],
-        then=bounds,
+        twin=At(step.value, t) < At(step.hi, t),
+        example=rounded.at_rest,
+    )
+
+
+def _exact(book: Book, rounded: Rounded) -> Theorem:
+    """The exact run is one of those that obey the model."""
+    run, new, step = rounded.run, rounded.new, rounded.step
+    exact = {held.value: At(v, j) if v == eta else v for v, held in rounded.settings.items()}
+    exact |= {g: At(g, j), rounded.old.value: run.r(j - 1)}
+    known = {new.value: run.r(j), step.value: run.step(j)}
+    for variable, number in rounded.a.exactly.items():
+        exact[variable] = known.get(variable, put(number, exact))
+    sequences = {v: Sequence(j, number) for v, number in exact.items() if v != g}
+    inputs = (*rounded.settings.values(), rounded.gradient)
+    enclosed = rounded.at(k, *(claim for held in inputs for claim in held.enclosed))
+    start, obeyed = (put(claim, sequences) for claim in rounded.obeyed)
+    nonnegative = book[f"{run.name}-nonnegative"]
+    roundings = model.quotient_roundings(At(p_exact, k), At(q_exact, k))
+    sizes = [size for size in parts(obeyed) if isinstance(size, Abs)]
+    return book.add(
+        f"{run.name}-band-exact",
+        f"The exact {run.letter} and the exact step lie in the band, if the divisor's is positive.",
+        given=[
+            *(*FORMATS, *run.domain, eps > 0, rounded.banded, start),
+            *(Every(k, If(k >= 1, put(enclosed, sequences))), t >= 1),
+        ],
+        then=put(rounded.at(t, *new.enclosed[1:], *step.enclosed), sequences).args,
         proof=[
             Use(book["gamma-range"], {count: 5, u: u_state}),
-            Have(invariant, Induction(t, 0, step=tuple(step))),
+            Use(book["gamma-range"], {count: 5}),
+            Have(
+                obeyed,
+                Specialise(k, k),
+                Use(nonnegative, {t: k - 1}),
+                Use(nonnegative, {t: k}),
+                Unfold(run.r(k), run.step(k)),
+                Use(book["gamma-range"], {count: roundings}),
+                *(Have(size >= 0) for size in sizes),
+            ),
+            Use(book[f"{run.name}-band"], sequences),
         ],
-        twin=At(band.hi, t) < Power(t, 1 + model.SUM_ERROR) * run.r(t),
-        example=EXAMPLE | dict.fromkeys((g, band.lo, band.hi), always(0)),
+        twin=run.step(t) < At(step.hi, t),
+        example=rounded.at_rest,
+    )
+
+
+def _verdict(book: Book, rounded: Rounded, exact: Theorem) -> None:
+    run, new, step = rounded.run, rounded.new, rounded.step
+    band = {judging.lo: At(step.lo, t), judging.hi: At(step.hi, t), judging.exact: run.step(t)}
+    band[judging.step] = At(step.value, t)
+    state = {judging.lo: At(new.lo, t), judging.hi: At(new.hi, t), judging.held: At(new.value, t)}
+    accepts, vouches = book["judge-accepts"], book["judge-vouches"]
+    shown = put(All(*accepts.hypotheses[2:]), band)
+    passes = All(put(All(*accepts.statement), band), Not(put(judging.state_is_wrong(), state)))
+    sound = Have(
+        If(All(*rounded.obeyed, shown), passes),
+        Use(book[f"{run.name}-band"]),
+        Use(accepts, band),
+        Use(book["judge-state"], state),
+    )
+    judged = put(All(*vouches.hypotheses[:2]), band)
+    close = Have(If(judged, put(All(*vouches.statement), band)), Use(exact), Use(vouches, band))
+    book.add(
+        f"{run.name}-verdict",
+        "A run that obeys the rounding model passes, if no quotient underflows; and a round that "
+        "is judged and passes is within 25% of the rule's exact step, unless that is 0.",
+        given=exact.hypotheses,
+        then=[close.claim, sound.claim],
+        proof=[close, sound],
+        twin=If(All(*rounded.obeyed), passes),
+        example=rounded.at_rest | judging.AT_REST,
     )

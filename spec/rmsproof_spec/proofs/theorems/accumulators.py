@@ -1,5 +1,7 @@
 """The rules as equations, and what their accumulators hold."""
 
+from collections.abc import Callable
+
 import sympy
 from sympy import Ne, sqrt
 
@@ -77,21 +79,30 @@ def _either_rule(book: Book, run: Run) -> None:
     )
 
 
-def _moving_average(book: Book, run: Run) -> None:
-    r, aged = run.r, Sequence(k, Power(k, rho) * At(g, t - k) ** 2)
-    unrolled = Equal(r(t), (1 - rho) * Total(n, aged, 0) + Power(n, rho) * r(t - n))
-    unroll = Unfold(r(t - n + 1), Power(n, rho), Total(n, aged, 0))
+def weighted_sum(
+    book: Book, name: str, says: str, average: Callable[[Term], Term], decay: Term, power: int
+) -> None:
+    """Add the theorem that this is the moving average of that power of the gradients."""
+    aged = Sequence(k, Power(k, decay) * At(g, t - k) ** power)
+    backward = Sequence(k, Power(k, decay) * At(g, k + 1) ** power)
+    unrolled = Equal(average(t), (1 - decay) * Total(n, aged, 0) + Power(n, decay) * average(t - n))
+    unroll = Unfold(average(t - n + 1), Power(n, decay), Total(n, aged, 0))
     book.add(
-        "rmsprop-weights",
-        "In r, a squared gradient that is k rounds old weighs (1−ρ)·ρᵏ.",
+        name,
+        says,
         given=[t >= 0],
-        then=[Equal(r(t), (1 - rho) * Total(t, aged, 0))],
+        then=[Equal(average(t), (1 - decay) * Total(t, aged, 0))],
         proof=[
             Have(Every(n, If(All(n >= 0, n <= t), unrolled)), Induction(n, 0, step=(unroll,))),
             Specialise(n, t),
         ],
-        twin=Equal(r(t), (1 - rho) * Total(t, Sequence(k, Power(k, rho) * At(g, k + 1) ** 2), 0)),
+        twin=Equal(average(t), (1 - decay) * Total(t, backward, 0)),
     )
+
+
+def _moving_average(book: Book, run: Run) -> None:
+    r, says = run.r, "In r, a squared gradient that is k rounds old weighs (1−ρ)·ρᵏ."
+    weighted_sum(book, "rmsprop-weights", says, r, rho, 2)
     weights = Total(t, Sequence(k, (1 - rho) * Power(k, rho)), 0)
     book.add(
         "rmsprop-total-weight",

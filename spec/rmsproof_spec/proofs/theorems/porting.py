@@ -75,7 +75,7 @@ def write(book: Book) -> None:
     _, state = _round(rmsprop, {"eps": eps, "rho": rho, "centered": True}, r, b)
     book.add(
         "centred-variance-nonnegative",
-        "A centred variance r − m² that is not negative stays so, and the bounds on ε apply to it.",
+        "A centred variance r − m² that is not negative before a round is not negative after it.",
         given=[r >= m**2, *book.rmsprop.domain],
         then=[state["estimate"] >= 0],
         proof=[Consider(rho * (r - m**2), rho * (1 - rho) * (c - m) ** 2)],

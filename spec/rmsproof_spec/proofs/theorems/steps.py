@@ -7,7 +7,7 @@ from sympy import Ne, sqrt
 from ...rules import Round, advance
 from ..book import Book, Run, always, by_squares, c, j
 from ..kernel import Consider, Have, Induction, Unfold, Use
-from ..optimizer import INPUTS, Terms, eps, eta, g, rho
+from ..optimizer import Terms, eps, eta, g, rho
 from ..terms import Abs, All, At, Equal, If, Sequence, Term, t
 
 h = sympy.Symbol("h")
@@ -132,7 +132,7 @@ def _coordinates(book: Book, run: Run) -> None:
     def vector(name: str, index: Term) -> Term:
         return np.array([run.optimizer.term(name, index, member.inputs) for member in pair])
 
-    settings, start = run.optimizer.begun(INPUTS)
+    settings, start = run.optimizer.begun(run.optimizer.inputs)
     before = {name: vector(name, t - 1) for name in start}
     at = Round(settings, before, 1, eta_t, vector("x", t), np.array([g_t, At(h, t)]))
     steps, state = advance(run.optimizer.rule, Vectors(), at)
