@@ -59,6 +59,10 @@ EVIDENCE = {
     "E4": ("*-not-nonzero-start", "start combined"),
     "E5": ("centred-variance-nonnegative", "centered combined"),
     "E6": ("momentum-constant-rate", "momentum combined"),
+    "A1": ("", "settings zeros constant long"),
+    "A2": ("", "settings exact-arithmetic"),
+    "A3": ("", "amsgrad combined"),
+    "A4": ("", "weight-decay combined"),
     "E7": ("eps-no-translation", "defaults"),
 }
 
@@ -76,7 +80,7 @@ def _cited(patterns: str, known: set[str], requirement: str) -> str:
 
 
 def evidence(text: str) -> str:
-    requirements = re.findall(r"^\*\*([RE]\d+)\.", text, re.MULTILINE)
+    requirements = re.findall(r"^\*\*([REA]\d+)\.", text, re.MULTILINE)
     if surplus := EVIDENCE.keys() - requirements:
         raise ValueError(f"there is evidence for {min(surplus)}, but no such requirement")
     ids, rows = set(theorems()), []

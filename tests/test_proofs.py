@@ -133,8 +133,8 @@ print(*(name for name in sys.argv[1:] if proved(book[name]).failure))
             "rmsprop-nonnegative adagrad-rule",
         ),
         (
-            's, zero = edited(rule.edits, "read", read)(a), a.number(0)',
-            's, zero = edited(rule.edits, "read", read)(a), a.number(1)',
+            "else a.number(0)",
+            "else a.number(1)",
             "rmsprop-rule rmsprop-weights adagrad-sum adagrad-constant adagrad-step-bound-attained",
             "rmsprop-nonnegative adagrad-multiplier-falls",
         ),

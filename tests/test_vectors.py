@@ -38,7 +38,7 @@ def own_cases(folder, **changes):
 
 def test_the_golden_files_fit_their_schema_and_ten_megabytes():
     assert (store.GOLDEN / "schema.json").read_bytes() == schema()
-    paths = [store.path_of(store.GOLDEN, *pair) for pair in sets.EVERY_FILE]
+    paths = [store.path_of(store.GOLDEN, *pair) for pair in sets.every_file()]
     assert sum(path.stat().st_size for path in paths) < 10_000_000
     jsonschema.validate(json.loads(paths[2].read_text("utf-8")), json.loads(schema()))
 

@@ -105,6 +105,11 @@ class Dialect(Struct, frozen=True):
             raise DomainError(f"the dialect {self.name!r} has no {rule.name}")
         return self.conventions[rule.name]
 
+    def including(self, rule: Rule) -> "Dialect":
+        """With a user's own rule, as it is written."""
+        as_written = Convention(momentum="lr-outside", weight_decay="coupled", centered=True)
+        return Dialect(self.name, {rule.name: as_written, **self.conventions})
+
     def require_defined(self, rule: Rule, settings: Mapping[str, object]) -> None:
         if undefined := self.convention(rule).undefined(settings):
             raise DomainError(f"{undefined}: the dialect {self.name!r} does not define it")

@@ -77,7 +77,7 @@ def nearest_float(value: object, where: str) -> float:
 
 
 def rule_named(name: object) -> Rule:
-    if (spelt := str(name).strip().lower()) not in RULES:
+    if (spelt := str(name).strip().lower()) not in (*RULES, *RULES.own):
         raise DomainError(f"algorithm: expected one of {', '.join(RULES)}, got {name!r:.60}")
     return RULES[spelt]
 

@@ -71,7 +71,7 @@ def groups(b: CaseBuilder) -> Iterator[Trial]:
     for name, value in _other_settings(b.rule).items():
         yield _trial(Part(_case(b, name)), Part(_case(b, name, **{name: value})), features="groups")
     for name in ("momentum", "weight_decay", "maximize"):
-        if name != "momentum" or "rho" in b.rule.settings:
+        if name in b.rule.options and (name != "momentum" or b.decays):
             with_option = _case(b, name, options=usual(b.rule, [name]))
             yield _trial(Part(_case(b, name)), Part(with_option), features="groups")
 

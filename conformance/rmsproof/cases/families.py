@@ -72,6 +72,8 @@ def parameter_range(b: CaseBuilder) -> Iterator[Draft]:
 
 
 def epsilon(b: CaseBuilder) -> Iterator[Draft]:
+    if "eps" not in b.rule.settings:
+        return
     for eps in (1e-100, 1e-16, 1e-12, 1e-10, 1e-8, 1e-5, 1e-3, 0.1, 1, 30):
         sizes = [*(eps * 2.0**e for e in (-10, -3, 0, 2, 5, 12)), math.sqrt(eps), 1]
         yield Draft(f"{eps:g}", [b.near(size, 3) for size in sizes], lr=0.25, rho=0.75, eps=eps)

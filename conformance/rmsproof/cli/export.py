@@ -10,7 +10,7 @@ from . import shared
 from .outputs import guard
 
 
-@shared.taking("algorithm", "dtype", "dialect", "vectors")
+@shared.taking("algorithm", "rule", "dtype", "dialect", "vectors")
 def export(
     request: Asked,
     inputs_only: Annotated[

@@ -9,6 +9,7 @@ import typer
 from rmsproof_spec.dialects import Dialect
 
 from ..conform.opening import opened
+from ..errors import UsageError
 from ..io import terminal
 from ..io.files import json_bytes
 from ..model.options import Asked, Options, Trait
@@ -32,6 +33,8 @@ def identify(
 ) -> None:
     """Say which formula an implementation computes, conforming or not."""
     options = Options.of(request)
+    if save and options.rule:
+        raise UsageError("--save writes a dialect, which cannot hold a rule of your own")
     guard({"save": save, "json": json}, request)
     subject = opened(options)
     with subject:

@@ -51,6 +51,7 @@ def _named_by(request: Asked) -> Iterator[tuple[str, Path]]:
         yield from (("the vectors", path) for path in members(Path(request["vectors"])))
     for role, names in (
         ("target", _sources(request.get("target", ""))),
+        ("--rule", _sources(request.get("rule", ""))),
         ("--exec", _words(request.get("exec", ""))),
         ("--set", [value for value in request.get("set", {}).values() if isinstance(value, str)]),
     ):

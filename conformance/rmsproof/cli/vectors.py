@@ -41,7 +41,7 @@ def _stored(folder: Path | None, request: Asked, json: Path | None) -> list["Vec
 
     guard({"json": json}, {"vectors": folder} if folder else {})
     options = Options.of(request)
-    return sets.chosen(sets.stored(folder), options.algorithms, options.dtypes)
+    return sets.chosen(sets.stored(folder, options.algorithms), options.algorithms, options.dtypes)
 
 
 def _show(lines: Iterable[str], json: Path | None = None, **document: object) -> None:
@@ -50,7 +50,7 @@ def _show(lines: Iterable[str], json: Path | None = None, **document: object) ->
 
 
 @group.command()
-@shared.taking("algorithm", "dtype")
+@shared.taking("algorithm", "rule", "dtype")
 def build(
     request: Asked,
     out: Annotated[
@@ -65,14 +65,18 @@ def build(
     """Compute vectors with the exact reference. The same call gives the same bytes."""
     from ..vectors import sets, store
 
-    folder, own = out or store.GOLDEN, cases or seed != sets.GOLDEN_SEED
+    options = Options.of(request)
+    folder, own = out or store.GOLDEN, cases or options.rule or seed != sets.GOLDEN_SEED
     if cases and seed != sets.GOLDEN_SEED:
         raise UsageError("--seed is for the families, and would change nothing in --cases")
     if own and sets.is_golden(folder):
         raise UsageError("a set of your own needs a folder of its own: add --out FOLDER")
     given = store.load_cases(cases) if cases else []
-    every = sets.recipes_for(given) if cases else [sets.FilePlan(*p, seed) for p in sets.EVERY_FILE]
-    options = Options.of(request)
+    every = (
+        sets.recipes_for(given)
+        if cases
+        else [sets.FilePlan(*p, seed) for p in sets.every_file(options.algorithms)]
+    )
     recipes = sets.chosen(every, options.algorithms, options.dtypes)
     paths = sets.destinations(folder, recipes)
     inputs = [("--cases", cases)] if cases else []
@@ -97,7 +101,7 @@ def build(
 
 
 @group.command()
-@shared.taking("algorithm", "dtype")
+@shared.taking("algorithm", "rule", "dtype")
 def verify(
     request: Asked,
     folder: Folder = None,
@@ -115,7 +119,7 @@ def verify(
 
 
 @group.command("list")
-@shared.taking("algorithm", "dtype")
+@shared.taking("algorithm", "rule", "dtype")
 def list_(
     request: Asked,
     folder: Folder = None,

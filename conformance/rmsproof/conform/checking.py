@@ -46,7 +46,9 @@ def check(
     keywords |= {"algorithm": algorithm, "dtype": dtype, "dialect": dialect}
     request = from_keywords(keywords, lacking=Trait.GATE)
     target = os.fspath(target) if isinstance(target, os.PathLike) else target
-    nameable = isinstance(target, str) and not isinstance(dialect, Dialect)
+    nameable = isinstance(target, str) and not any(
+        isinstance(v, Dialect | Rule) for v in request.values()
+    )
     if nameable:
         request["target"] = target
     options = Options.of(request)

@@ -79,7 +79,9 @@ def commands(request: Asked, options: Options, has_project: bool) -> dict[str, t
 def _words(request: Asked, options: Options, left_out: set[str]) -> Iterator[str]:
     for field, option in OPTIONS.items():
         value, flag = getattr(options, field), f"--{option.key}"
-        if option.key in left_out or option.key not in request or value in (False, REFERENCE):
+        if option.key in left_out or option.key not in request or value is False:
+            continue
+        if option.key == "dialect" and str(request["dialect"]).lower() == REFERENCE.name:
             continue
         if option.key == "target":
             yield value

@@ -11,7 +11,7 @@ from msgspec import Struct
 from rmsproof_spec.dialects import DIALECTS, REFERENCE, Dialect
 from rmsproof_spec.domain import rule_named
 from rmsproof_spec.formats import FORMATS, FormatName
-from rmsproof_spec.rules import RULES, Algorithm
+from rmsproof_spec.rules import RULES, Algorithm, Rule
 
 from ..errors import UsageError
 
@@ -68,6 +68,12 @@ def assignments(texts: Iterable[str] | None) -> dict[str, Any]:
         except (ValueError, SyntaxError, MemoryError, RecursionError):
             pairs[name] = value
     return pairs
+
+
+def _rule(source: object) -> Rule:
+    from .own_rules import load_rule
+
+    return load_rule(source)
 
 
 def _paths(names: object) -> tuple[Path, ...]:
@@ -132,6 +138,17 @@ class Options(Struct, frozen=True, kw_only=True):
         tuple[Algorithm, ...],
         Option("algorithm", _SEVERAL, "NAME", f"One of {', '.join(RULES)}.", read=algorithms_named),
     ] = ()
+    rule: Annotated[
+        Rule | None,
+        Option(
+            "rule",
+            str,
+            "FILE.py",
+            "Hold it to a rule of your own, declared there.",
+            Trait.PATH,
+            _rule,
+        ),
+    ] = None
     dtypes: Annotated[
         tuple[FormatName, ...],
         Option("dtype", _SEVERAL, "NAME", f"One of {', '.join(FORMATS)}.", read=dtypes_named),
@@ -225,6 +242,18 @@ class Options(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, request: Asked) -> "Options":
+        if "rule" in request:
+            rule = _rule(request["rule"])
+            if set(algorithms_named(request.get("algorithm"))) - {rule.name}:
+                raise UsageError("--rule is the algorithm to check, so leave out --algorithm")
+            dialect = load_dialect(request.get("dialect", REFERENCE))
+            if dialect != REFERENCE:
+                raise UsageError("--rule is checked as it is written, so leave out --dialect")
+            request = request | {
+                "rule": rule,
+                "algorithm": rule.name,
+                "dialect": dialect.including(rule),
+            }
         values: Asked = {
             field: option.read(request[option.key])
             for field, option in OPTIONS.items()

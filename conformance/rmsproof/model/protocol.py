@@ -73,6 +73,7 @@ else:
                 for name, setting in SETTINGS.items()
                 if name != "lr"
             ),
+            ("settings", dict[str, float], {}),  # those of a user's own rule that are not above
             ("accumulator", list[float] | None, None),
             ("shape", list[int] | None, None),
             ("transposed", bool, False),
@@ -141,7 +142,8 @@ def _inputs(tensor: Tensor, defaulted: frozenset[str]) -> Inputs:
             None if t in tensor.absent or t < tensor.joins else _numbers(g.ravel())
             for t, g in enumerate(tensor.grads)
         ],
-        **settings,
+        **{name: v for name, v in settings.items() if name in SETTINGS},
+        settings={name: v for name, v in settings.items() if name not in SETTINGS},
         **{name: _numbers(values.ravel()) for name, values in tensor.state.items()},
         shape=None if x.ndim == 1 else list(x.shape),
         transposed=not x.flags.c_contiguous,

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 import rmsproof_spec
 from rmsproof_spec.dialects import Dialect
 from rmsproof_spec.reference.trajectories import Row
-from rmsproof_spec.rules import SETTINGS, Algorithm
+from rmsproof_spec.rules import RULES, SETTINGS
 
 from ..errors import UsageError
 from ..io.files import read_json
@@ -27,7 +27,7 @@ Problem: TypeAlias = dict[str, Any]  # the arguments of `trajectory`
 
 _FIELDS: list[Any] = [
     ("version", Literal[1], 1),
-    ("algorithm", Algorithm),
+    ("algorithm", Literal[tuple(RULES)]),
     ("x", Entries),
     ("grads", list[Entries]),
     ("lr", Entries),

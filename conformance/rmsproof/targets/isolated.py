@@ -17,6 +17,7 @@ from msgspec import Struct
 
 from rmsproof_spec import DomainError
 from rmsproof_spec.formats import FORMATS, Array
+from rmsproof_spec.rules import RULES
 
 from ..errors import UsageError
 from ..model.intent import Intent
@@ -119,6 +120,8 @@ def _converse(requests: BinaryIO, replies: BinaryIO) -> None:
         replies.flush()
 
     sys.path[:], name, options = pickle.load(requests)
+    if options.rule:
+        RULES.declare(options.rule)
     try:
         target = open_target(name, options)
     except (UsageError, DomainError) as error:

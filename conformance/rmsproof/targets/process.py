@@ -4,6 +4,7 @@ from typing import TypeVar
 
 import msgspec
 
+from rmsproof_spec.domain import DomainError, rule_named
 from rmsproof_spec.formats import FORMATS
 from rmsproof_spec.rules import RULES, Algorithm
 
@@ -40,7 +41,11 @@ class Executable(Supervised):
             raise UsageError(f"{self._name} refused to start: {greeting.error:.500}")
         if not greeting.algorithms:
             raise UsageError(f"{self._name} declares no algorithms")
-        offers = {name: self._offer(name, can) for name, can in greeting.algorithms.items()}
+        try:
+            declared = {rule_named(name).name: can for name, can in greeting.algorithms.items()}
+        except DomainError as error:
+            raise UsageError(f"{self._name} declares an unknown {error}") from None
+        offers = {name: self._offer(name, can) for name, can in declared.items()}
         return Description(greeting.name or self._name, offers, greeting.versions)
 
     def ask(self, child: Child, job: Job, seconds: float) -> Reply:

@@ -9,18 +9,18 @@ from msgspec.structs import asdict, replace
 
 from rmsproof_spec import trajectory
 from rmsproof_spec.arithmetic import Floating
-from rmsproof_spec.band.bounds import Run, judge
+from rmsproof_spec.band.bounds import Run, judge, rounds
 from rmsproof_spec.band.precise import RoundBand, precise_band
 from rmsproof_spec.deviations import Change, Formula, catalogue
 from rmsproof_spec.dialects import REFERENCE, Dialect
-from rmsproof_spec.formats import FORMATS, FormatName
+from rmsproof_spec.formats import FormatName
 from rmsproof_spec.rules import Algorithm, Rule
 
 from ..errors import UsageError
 from ..model.case import Case
-from ..model.stored import Bounds, Expected, ExpectedSlot, Inputs, Vector, VectorFile, version_for
+from ..model.stored import Bounds, Expected, ExpectedSlot, Inputs, Vector, VectorFile
 from .simulation import simulate
-from .store import edition, stored_band
+from .store import file_of, stored_band
 
 DIGITS = 30
 LISTED_IN_FULL = 64  # rounds; a longer run lists its first few, its last, and every STRIDE-th
@@ -35,17 +35,7 @@ def vector_file(
     dialect: Dialect = REFERENCE,
 ) -> VectorFile:
     vectors = [fill(inputs, dialect) for inputs in cases]
-    return VectorFile(
-        version=version_for([algorithm]),
-        edition=edition(vectors),
-        dialect=dialect.name,
-        algorithm=algorithm,
-        dtype=dtype,
-        precision=FORMATS[dtype].precision,
-        tiny=FORMATS[dtype].tiny,
-        seed=seed,
-        vectors=vectors,
-    )
+    return file_of(algorithm, dtype, vectors, seed, dialect.name)
 
 
 def fill(inputs: Inputs, dialect: Dialect = REFERENCE) -> Vector:
@@ -58,7 +48,18 @@ def fill(inputs: Inputs, dialect: Dialect = REFERENCE) -> Vector:
         )
     expected = list(_expected(case, dialect, rule))
     vector = Vector(**asdict(inputs.inputs()), kills=[], expected=expected)
-    return replace(vector, kills=_kills(vector, case)) if dialect == REFERENCE else vector
+    return replace(vector, kills=_kills(vector, case)) if _is_reference(dialect) else vector
+
+
+def _is_reference(dialect: Dialect) -> bool:
+    return REFERENCE.conventions.items() <= dialect.conventions.items()
+
+
+def reads_x(rule: Rule) -> bool:
+    """Whether a NaN in x reaches the plain rule's step. Its bands cannot then be stored."""
+    ones = np.ones((2, 1))
+    run = Run(dict.fromkeys(rule.core, 0.5), ones, ones * np.nan, ones)
+    return any(np.isnan(step).any() for step, _ in rounds(rule, Floating(), run))
 
 
 def _expected(case: Case, dialect: Dialect, rule: Rule) -> Iterator[Expected]:

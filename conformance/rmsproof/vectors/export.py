@@ -4,13 +4,10 @@ import hashlib
 from typing import Any, Literal
 
 import msgspec
-import numpy as np
 from msgspec import Struct
 
-from rmsproof_spec.arithmetic import Floating
-from rmsproof_spec.band.bounds import Run, rounds
 from rmsproof_spec.dialects import DIALECTS, Dialect
-from rmsproof_spec.rules import CORE_RULES, RULES, Rule
+from rmsproof_spec.rules import CORE_RULES, RULES
 
 from ..errors import UsageError
 from ..io.files import SCHEMA_DRAFT
@@ -90,7 +87,9 @@ def _selected(options: Options) -> list[VectorFile]:
     from .sets import chosen, stored
 
     files = [
-        file for file in stored(options.vectors) if file.algorithm in options.dialect.conventions
+        file
+        for file in stored(options.vectors, options.algorithms)
+        if file.algorithm in options.dialect.conventions
     ]
     if not (options.algorithms or options.vectors):  # a reader of version 1 knows no others
         files = [file for file in files if RULES[file.algorithm] in CORE_RULES]
@@ -102,23 +101,16 @@ def _selected(options: Options) -> list[VectorFile]:
 
 def _in_dialect(files: list[VectorFile], dialect: Dialect) -> list[VectorFile]:
     """The same cases, with the values and bands of this dialect's rule."""
+    from .build import reads_x
     from .sets import FilePlan, compute
 
     if all(dialect == DIALECTS.get(file.dialect) for file in files):
         return files
     for algorithm in {file.algorithm for file in files}:
-        if _reads_x(dialect, RULES[algorithm]):
+        if reads_x(dialect.convention(RULES[algorithm]).formulas(RULES[algorithm])[0].rule):
             raise UsageError(
                 f"the dialect {dialect.name!r} has a step that depends on x, so its bands cannot"
                 " be computed in advance: export with --inputs-only, and use check --results"
             )
     recipes = [FilePlan(f.algorithm, f.dtype, None, list(f.vectors), dialect) for f in files]
     return compute(recipes, lambda computed, total: computed)
-
-
-def _reads_x(dialect: Dialect, rule: Rule) -> bool:
-    """Whether a NaN in x reaches the step."""
-    ones = np.ones((2, 1))
-    run = Run(dict.fromkeys(rule.core, 0.5), ones, ones * np.nan, ones)
-    steps = rounds(dialect.convention(rule).formulas(rule)[0].rule, Floating(), run)
-    return any(np.isnan(step).any() for step, _ in steps)

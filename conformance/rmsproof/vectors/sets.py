@@ -23,12 +23,17 @@ from ..errors import UsageError
 from ..io.files import read_json, write_atomically
 from ..model.stored import Inputs, Vector, VectorFile, encode, schema
 from . import store
-from .build import vector_file
+from .build import reads_x, vector_file
 
 GOLDEN_SEED = 0
 SCHEMA = "schema.json"
 Progress = Callable[[Iterable[VectorFile], int], Iterable[VectorFile]]
-EVERY_FILE = tuple(product(RULES, (fmt.name for fmt in FORMATS.values())))
+
+
+def every_file(algorithms: tuple[Algorithm, ...] = ()) -> list[tuple[Algorithm, FormatName]]:
+    """Of the built-in rules, and of any other among these."""
+    names = dict.fromkeys((*RULES, *algorithms))
+    return list(product(names, (fmt.name for fmt in FORMATS.values())))
 
 
 class FilePlan(Struct, frozen=True):
@@ -62,20 +67,21 @@ def chosen(
 
 def recipes_for(cases: list[Inputs]) -> list[FilePlan]:
     """For a user's own cases. One that the model does not require becomes a hazard."""
-    groups: dict[tuple[Algorithm, FormatName], list[Inputs]] = {pair: [] for pair in EVERY_FILE}
+    groups: dict[tuple[Algorithm, FormatName], list[Inputs]] = {pair: [] for pair in every_file()}
     for inputs in cases:
         case = inputs.case()
         if not case.id.startswith(prefix := f"{case.algorithm}/{case.dtype}/"):
             raise UsageError(f"case {case.id!r}: the id of a vector must begin with {prefix}")
         tiered = inputs if is_required(case) else replace(inputs, tier="hazard")
-        groups[case.algorithm, case.dtype].append(tiered)
+        groups.setdefault((case.algorithm, case.dtype), []).append(tiered)
     return [FilePlan(*pair, None, group) for pair, group in groups.items() if group]
 
 
 def _make(recipe: FilePlan) -> VectorFile:
     algorithm, dtype, seed = recipe.algorithm, recipe.dtype, recipe.seed
     cases = recipe.cases if seed is None else designed(RULES[algorithm], FORMATS[dtype], seed)
-    return vector_file(algorithm, dtype, cases, seed, recipe.dialect)
+    dialect = recipe.dialect if algorithm in RULES else recipe.dialect.including(RULES[algorithm])
+    return vector_file(algorithm, dtype, cases, seed, dialect)
 
 
 def _start_worker(lifeline: Connection) -> None:
@@ -92,6 +98,13 @@ def _start_worker(lifeline: Connection) -> None:
 
 
 def compute(recipes: list[FilePlan], progress: Progress) -> list[VectorFile]:
+    if own := [RULES[recipe.algorithm] for recipe in recipes if recipe.algorithm not in RULES]:
+        if reads_x(own[0]):
+            raise UsageError(
+                f"the step of {own[0].name} depends on x, so its bands cannot be computed in advance;"
+                " check --rule needs no stored vectors"
+            )
+        return list(progress(map(_make, recipes), len(recipes)))  # a worker would not know the rule
     context, workers = get_context("spawn"), min(len(recipes), os.cpu_count() or 1)
     lifeline, held = context.Pipe(duplex=False)
     try:
@@ -110,7 +123,7 @@ def compute(recipes: list[FilePlan], progress: Progress) -> list[VectorFile]:
 
 def members(folder: Path) -> list[Path]:
     """Every file that a set in this folder may have."""
-    return [*(store.path_of(folder, *pair) for pair in EVERY_FILE), folder / SCHEMA]
+    return [*(store.path_of(folder, *pair) for pair in every_file()), folder / SCHEMA]
 
 
 def is_golden(folder: Path) -> bool:
@@ -150,8 +163,12 @@ def build(folder: Path, recipes: list[FilePlan], progress: Progress) -> list[Vec
     return files
 
 
-def stored(folder: Path | None) -> list[VectorFile]:
-    files = [file for pair in EVERY_FILE if (file := store.load(*pair, folder))]
+def stored(folder: Path | None, algorithms: tuple[Algorithm, ...] = ()) -> list[VectorFile]:
+    files = [
+        file
+        for pair in every_file(algorithms if folder else ())
+        if (file := store.load(*pair, folder))
+    ]
     if not files:
         raise UsageError(f"{folder}: holds no vectors")
     return files

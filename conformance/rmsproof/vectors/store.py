@@ -1,22 +1,23 @@
 """Finding and reading a set of vectors, and the band that one stores."""
 
 import hashlib
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 from msgspec import json
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from rmsproof_spec import DomainError
 from rmsproof_spec.band.bounds import Band, Run
-from rmsproof_spec.formats import Array, FormatName
-from rmsproof_spec.rules import CORE_RULES, Algorithm
+from rmsproof_spec.formats import FORMATS, Array, FormatName
+from rmsproof_spec.rules import CORE_RULES, RULES, Algorithm, Rule
 from rmsproof_spec.tracing.scan import band
 
 from ..errors import UsageError
 from ..io.files import read_json
 from ..model.case import Case
-from ..model.stored import CaseFile, Inputs, Vector, VectorFile
+from ..model.stored import CaseFile, Inputs, Vector, VectorFile, version_for
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries the vectors inside the package; a checkout has them at its root.
@@ -31,6 +32,8 @@ def load(algorithm: Algorithm, dtype: FormatName, folder: Path | None = None) ->
     """One file of a set. Only a user's own set may lack one."""
     if folder and not folder.is_dir():
         raise UsageError(f"{folder}: there is no such folder of vectors")
+    if folder is None and algorithm not in RULES:
+        return _unfilled(RULES[algorithm], dtype)
     path = path_of(folder or GOLDEN, algorithm, dtype)
     if folder and not path.exists():
         return None
@@ -41,6 +44,32 @@ def load(algorithm: Algorithm, dtype: FormatName, folder: Path | None = None) ->
     if (actual := edition(file.vectors)) != file.edition:
         return replace(file, edition=f"{actual}, edited")
     return file
+
+
+@lru_cache(8)
+def _unfilled(rule: Rule, dtype: FormatName) -> VectorFile:
+    """The designed cases of a user's own rule. In no dialect, their bands are computed when needed."""
+    from ..cases.design import designed
+
+    cases = designed(rule, FORMATS[dtype], 0)
+    vectors = [Vector(**asdict(inputs), kills=[], expected=[]) for inputs in cases]
+    return file_of(rule.name, dtype, vectors, 0, dialect="")
+
+
+def file_of(
+    algorithm: Algorithm, dtype: FormatName, vectors: list[Vector], seed: int | None, dialect: str
+) -> VectorFile:
+    return VectorFile(
+        version=version_for([algorithm]),
+        edition=edition(vectors),
+        dialect=dialect,
+        algorithm=algorithm,
+        dtype=dtype,
+        precision=FORMATS[dtype].precision,
+        tiny=FORMATS[dtype].tiny,
+        seed=seed,
+        vectors=vectors,
+    )
 
 
 def edition(vectors: list[Vector]) -> str:

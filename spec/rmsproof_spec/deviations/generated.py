@@ -89,7 +89,7 @@ def wrong_start(name: str, slot: Slot) -> Deviation:
 
 def not_kept(name: str, slot: Slot, id: str = "") -> Deviation:
     def afresh(k: K, old: AnyStage, a: AnyArithmetic, at: AnyRound, g: Number) -> Number:
-        start = at.s.get(slot.start or "", a.number(0))
+        start = slot.initial(a, at.s)
         return old(a, starting_from(at, name, start) if at.t > 1 else at, g)
 
     return Deviation(

@@ -27,8 +27,24 @@ __all__ = [
     "begin",
 ]
 
+
+class Registry(dict[str, Rule]):
+    """The built-in rules by name. A user's own can be looked up once declared, and is never listed."""
+
+    def __init__(self, *rules: Rule) -> None:
+        super().__init__({rule.name: rule for rule in rules})
+        self.own: dict[str, Rule] = {}
+
+    def __missing__(self, name: str) -> Rule:
+        return self.own[name]
+
+    def declare(self, rule: Rule) -> Rule:
+        self.own[rule.name] = rule
+        return rule
+
+
 CORE_RULES = (RMSPROP, ADAGRAD)
-RULES = {rule.name: rule for rule in (*CORE_RULES, ADAM, ADAMW)}
+RULES = Registry(*CORE_RULES, ADAM, ADAMW)
 # Each name once, as the first rule that has it declares it.
 SETTINGS: dict[str, Setting] = {}
 SLOTS: dict[str, Slot] = {}
@@ -36,10 +52,10 @@ for _rule in RULES.values():
     SETTINGS |= {name: v for name, v in _rule.settings.items() if name not in SETTINGS}
     SLOTS |= {name: v for name, v in _rule.state.items() if name not in SLOTS}
 
-# Names as files and messages hold them. Readers and schemas see the choices; mypy cannot.
+Algorithm: TypeAlias = str  # a rule's name, as files and messages hold it
+
+# Readers see the choices; mypy cannot.
 if TYPE_CHECKING:
-    Algorithm: TypeAlias = str
     SettingName: TypeAlias = str
 else:
-    Algorithm = Literal[tuple(RULES)]
     SettingName = Literal[tuple(SETTINGS)]

@@ -54,8 +54,14 @@ class Slot(Struct, frozen=True):
     symbol: str
     names: str  # what libraries call it, the likeliest first
     nonnegative: bool = False
-    start: str | None = None  # the setting that gives its first value, which is otherwise 0
+    start: str | None = None  # a setting that may give its first value
     needs: str | None = None  # the extension without which it is not kept
+    first: float = 0  # its first value otherwise
+
+    def initial(self, a: Arithmetic[N], s: Mapping[str, N]) -> N:
+        if self.start is not None and self.start in s:
+            return s[self.start]
+        return a.setting(self.first) if self.first else a.number(0)
 
 
 class Settings(Mapping[str, float]):
@@ -189,8 +195,8 @@ def begin(
     def read(a: Arithmetic[N]) -> Mapping[str, N]:
         return {name: a.number(1) if v is True else a.setting(v) for name, v in settings.items()}
 
-    s, zero = edited(rule.edits, "read", read)(a), a.number(0)
-    first = {name: s.get(slot.start or "", zero) for name, slot in rule.slots(s).items()}
+    s = edited(rule.edits, "read", read)(a)
+    first = {name: slot.initial(a, s) for name, slot in rule.slots(s).items()}
     return s, first | {name: a.number(value) for name, value in state.items()}
 
 
