@@ -21,6 +21,7 @@ from .conform.checking import check_target, rules_to_check
 from .conform.crossing import families_for
 from .conform.omissions import outside_the_dialect, why_nothing
 from .conform.opening import opened
+from .conform.precision import formats_to_check
 from .conform.request import commands, completed, project_request
 from .errors import UsageError
 from .model.job import Target
@@ -112,7 +113,7 @@ class _Suite:
         listed = (
             (rule.name, dtype, family)
             for rule in rules
-            for dtype in self.options.dtypes or offers[rule.name].dtypes
+            for dtype in formats_to_check(offers[rule.name], self.options)
             for family in families_for(rule, dtype, offers[rule.name].features, self.options)
         )
         self.families: list[FamilyKey] = list(dict.fromkeys(listed))

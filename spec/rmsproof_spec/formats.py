@@ -42,6 +42,10 @@ class Format(Struct, frozen=True):
             import ml_dtypes  # noqa: F401 (teaches NumPy the name, and is slow to import)
         return np.dtype(self.name)
 
+    def exceeds(self, other: "Format") -> bool:
+        """Whether it holds every number of the other, and more."""
+        return self.precision > other.precision and self.huge >= other.huge
+
     def unbounded(self) -> "Format":
         """The same precision, with neither underflow nor overflow."""
         return Format(self.name, self.precision, 0.0, math.inf)

@@ -26,6 +26,7 @@ from ..vectors.store import load_cases
 from . import defaults
 from .crossing import cross
 from .omissions import skipped, unmet_requests, why_nothing
+from .precision import at_visible_state, formats_to_check, state_notes
 from .request import rerun_command
 from .running import Runner
 from .selection import trials_for
@@ -65,6 +66,7 @@ class Examination(Struct):
     outcomes: list[Outcome]
     results: list[Result]
     editions: list[str]
+    visible: dict[FormatName, FormatName]  # the wider state that was seen, by format
 
     @property
     def judged(self) -> list[tuple[Outcome, Result]]:
@@ -89,6 +91,7 @@ def check_target(target: Target, options: Options) -> Report:
         editions += seen.editions
         if binding := description.offers[algorithm].binding:
             notes.append(f"{algorithm}: {binding}")
+        notes += (f"{algorithm}: {n}" for n in state_notes(seen.outcomes, seen.visible, options))
         advice += _advice(target, seen, options)
         unchecked += _unjudged(seen, options)
         for runner, hazards in _with_defaults(target, seen):
@@ -152,15 +155,19 @@ def examine(target: Target, rule: Rule, options: Options) -> Examination:
     offer = target.description.offers[rule.name]
     convention = options.dialect.convention(rule)
     outcomes: list[Outcome] = []
-    editions = []
-    for dtype in options.dtypes or _usual_formats(offer.dtypes, options):
+    editions, visible = [], {}
+    for dtype in _with_those_named(formats_to_check(offer, options), options):
         trials, edition = trials_for(rule, dtype, offer.features, options)
         editions.append(edition)
         for path in offer.paths:
-            runner = Runner(target, rule, dtype, path, convention.formulas(rule))
+            runner = Runner(
+                target, rule, dtype, path, convention.formulas(rule), options.state_dtype
+            )
             outcomes += (runner.attempt(t) for t in trials if t.case.tier == "required")
             outcomes += cross(runner, options)
             outcomes += (runner.attempt(t) for t in trials if t.case.tier == "hazard")
+        if trials and not options.state_dtype and (state := runner.visible_state()):
+            visible[dtype] = state
 
     @cache
     def result(i: int, formula: Formula) -> Result:
@@ -175,11 +182,19 @@ def examine(target: Target, rule: Rule, options: Options) -> Examination:
 
     settled = set(rule.options) - set(convention.open)
     formula = best_fit(convention.formulas(rule), failures)
-    return Examination(convention, formula, outcomes, results(formula), editions)
+    for dtype, state in visible.items():
+        own = [i for i, outcome in enumerate(outcomes) if outcome.trial.case.dtype == dtype]
+        wider = at_visible_state([outcomes[i] for i in own], state, formula)
+        for i, outcome in zip(own, wider or (), strict=False):
+            outcomes[i] = outcome
+        result.cache_clear()
+    return Examination(convention, formula, outcomes, results(formula), editions, visible)
 
 
-def _usual_formats(offered: tuple[FormatName, ...], options: Options) -> tuple[FormatName, ...]:
+def _with_those_named(offered: tuple[FormatName, ...], options: Options) -> tuple[FormatName, ...]:
     """A format that a selected id or a replayed case names counts as asked for."""
+    if options.dtypes:
+        return offered
     ids = [*options.cases, *(case.id for path in options.replay for case in load_cases(path))]
     named = (FORMATS[part].name for id in ids for part in id.split("/") if part in FORMATS)
     return tuple(dict.fromkeys((*offered, *named)))
@@ -215,7 +230,8 @@ def _advice(target: Target, seen: Examination, options: Options) -> Iterator[str
     answered = next((outcome for outcome in seen.outcomes if outcome.sightings), None)
     live = "layout" in target.description.offers[algorithm].features
     if answered and live and not (options.cases or options.replay):
-        runner = Runner(target, seen.formula.base, answered.trial.case.dtype, answered.path)
+        case = answered.trial.case
+        runner = Runner(target, case.rule, case.dtype, answered.path, (), case.state_dtype)
         if accepted := ", ".join(runner.accepted_outside_domain()):
             yield f"{algorithm} accepts settings outside the domain: {accepted}"
         if "closure" in runner.offer.features and runner.ignores_closure():

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from rmsproof_spec.deviations import Formula
-from rmsproof_spec.formats import FORMATS, FormatName
+from rmsproof_spec.formats import FLOAT32, FLOAT64, FORMATS, FormatName
 from rmsproof_spec.rules import SETTINGS, SLOTS, Domain, Rule
 
 from ..cases.drafting import CaseBuilder, Draft
@@ -38,8 +38,12 @@ class Runner:
         dtype: FormatName,
         path: str,
         conforming: Sequence[Formula] = (),
+        state_dtype: FormatName | None = None,
     ) -> None:
         self.conforming = conforming
+        wider = state_dtype and FORMATS[state_dtype].exceeds(FORMATS[dtype])
+        self.state_dtype = state_dtype if wider else None
+        self._state_is_settled = state_dtype is not None
         self.target, self.rule, self.dtype, self.path = target, rule, dtype, path
         self.offer = target.description.offers[rule.name]
         self._refusals: dict[frozenset[str], str] = {}
@@ -50,6 +54,7 @@ class Runner:
         return f"{self.rule.name} in {self.dtype}" + (f" ({self.path})" if self.path else "")
 
     def attempt(self, trial: Trial) -> Outcome:
+        trial = trial.with_state(self.state_dtype)
         if missing := sorted(trial.needs - self.offer.features):
             return Outcome(trial, self.path, unsupported=not_offered(missing[0]))
         if trial.case.id in self.offer.unasked:
@@ -67,6 +72,8 @@ class Runner:
             sightings = tuple(map(sighting, trial.parts, traces))
             return Outcome(trial, self.path, sightings, departure=self._departure(trial, traces))
         except TargetFailure as failure:
+            if failure.cause == "exception" and self._takes_only_wider_state():
+                return self.attempt(trial)
             if failure.cause == "exception" and (refusal := self._excuse(trial, failure)):
                 return Outcome(trial, self.path, unsupported=refusal)
             return Outcome(trial, self.path, failure=failure)
@@ -76,6 +83,30 @@ class Runner:
             return self.target.run(trial.job(self.path))
         except Unsupported as reason:
             raise TargetFailure("exception", str(reason), "deliberate") from None
+
+    def _takes_only_wider_state(self) -> bool:
+        """Whether it raises on a trivial case, and not once its state is wider. It then gets that."""
+        settled, self._state_is_settled = self._state_is_settled, True
+        if settled or not self._trivial_error(frozenset()):
+            return False
+        for fmt in (FLOAT32, FLOAT64):
+            self.state_dtype = fmt.name
+            if fmt.exceeds(FORMATS[self.dtype]) and not self._trivial_error(frozenset()):
+                return True
+        self.state_dtype = None
+        return False
+
+    def visible_state(self) -> FormatName | None:
+        """The format in which it is seen to keep its state, if that is wider than x's."""
+        has_stepped = self._refusals.get(frozenset()) == ""
+        if not has_stepped or self.state_dtype or self.offer.declared:
+            return None
+        try:
+            traces = self.target.run(replace(self.trivial().job(self.path), inspect=True))
+        except (TargetFailure, Unsupported):
+            return None
+        seen = traces[0].state_dtype
+        return seen if seen and FORMATS[seen].exceeds(FORMATS[self.dtype]) else None
 
     def _unfit_format(self, trial: Trial) -> str:
         """A tensor in another format may fail the trial only if it passes on its own."""
@@ -148,9 +179,11 @@ class Runner:
         )
         case = CaseBuilder(self.rule, fmt, "probe").inputs(draft, "A refusal.").case()
         if "sparse" not in needs:
-            return Trial((Part(case),))
+            return Trial((Part(case),)).with_state(self.state_dtype)
         gradient = Sparse(np.arange(2, dtype=np.int64), np.ones((2, 2), fmt.dtype))
-        return Trial((Part(case, shape=(2, 2), sparse=(gradient, gradient)),))
+        return Trial((Part(case, shape=(2, 2), sparse=(gradient, gradient)),)).with_state(
+            self.state_dtype
+        )
 
     def ignores_closure(self) -> bool:
         try:

@@ -28,6 +28,7 @@ class Case(Struct, frozen=True, kw_only=True):
     grads: Array  # (T, d)
     state: Mapping[str, Array] = {}  # (d,) for each slot that is given a first value
     stays_finite: bool = False  # x must be finite even where the band is void
+    state_dtype: FormatName | None = None  # a wider format, to which state and arithmetic are held
 
     @property
     def algorithm(self) -> str:
@@ -47,9 +48,17 @@ class Case(Struct, frozen=True, kw_only=True):
 
     @property
     def model(self) -> Model:
+        if self.state_dtype:
+            return Model.mixed(self.format, FORMATS[self.state_dtype])
         if self.tier == "hazard" and not self.stays_finite:
             return Model.wide(self.format)
         return Model.native(self.format)
+
+    def with_state(self, dtype: FormatName) -> "Case":
+        """Held to this state, if it is wider. That cures the hazards, so they become required."""
+        if not FORMATS[dtype].exceeds(self.format):
+            return self
+        return replace(self, state_dtype=dtype, tier="required")
 
     def run(self, trajectory: Array) -> Run:
         """These inputs, with the x that an implementation went through."""

@@ -6,7 +6,7 @@ from typing import Self
 
 from msgspec import Struct
 
-from rmsproof_spec.formats import Array, FormatName
+from rmsproof_spec.formats import FORMATS, Array, FormatName
 from rmsproof_spec.rules import Algorithm, Settings
 
 from .intent import Intent
@@ -51,6 +51,9 @@ class Tensor(Struct, frozen=True, kw_only=True):
     lr: tuple[float, ...]  # T of them, or one when T = 0
     settings: Settings  # Python floats. Tensors of one instance with equal settings form a group
     state: Mapping[str, Array] = {}  # the slots that do not begin at their start value
+    state_dtype: FormatName | None = (
+        None  # wider than x's: for those, and any that the harness owns
+    )
     absent: frozenset[int] = frozenset()  # rounds, from 0, in which it has no gradient at all
     joins: int = 0  # the optimizer first hears of it before this round; earlier ones are absent
     instance: int = 0  # which optimizer it belongs to; in each round they step in turn
@@ -70,6 +73,15 @@ class Job(Struct, frozen=True, kw_only=True):
     )  # of the rule's core settings, those that must not be passed
     tensor_lr: bool = False  # give η as a tensor, and change it in place
     closure: bool = False  # if a step takes a closure, give it one, which it is to call
+    inspect: bool = False  # look for the format in which the optimizer keeps its state
+
+    @property
+    def widest(self) -> FormatName:
+        """Of the formats of its tensors and their state."""
+        names = {
+            str(name) for v in self.tensors for name in (v.x.dtype, v.state_dtype or self.dtype)
+        }
+        return max((FORMATS[name] for name in names), key=lambda fmt: fmt.precision).name
 
 
 class Trace(Struct, frozen=True):
@@ -78,6 +90,7 @@ class Trace(Struct, frozen=True):
     x: Array  # (T+1, *shape): row 0 is the start
     state: Mapping[str, Array] = {}  # (T, *shape), after each round, for each slot that is exposed
     overwritten: bool = False  # a gradient was changed by the call that it was given to
+    state_dtype: FormatName | None = None  # the narrowest that was seen, if the job asked
 
 
 class Offer(Struct, frozen=True, kw_only=True):

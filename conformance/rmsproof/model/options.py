@@ -46,6 +46,12 @@ def dtypes_named(names: object) -> tuple[FormatName, ...]:
     return tuple(FORMATS[name].name for name in dict.fromkeys(spelt))
 
 
+def _dtype_named(name: object) -> FormatName:
+    if len(names := dtypes_named(name)) != 1:
+        raise UsageError(f"state-dtype: expected one format, got {name!r}")
+    return names[0]
+
+
 def listed(values: object) -> tuple[Any, ...]:
     """None, one value or several, as a tuple."""
     if isinstance(values, list | tuple | set | frozenset):
@@ -153,6 +159,17 @@ class Options(Struct, frozen=True, kw_only=True):
         tuple[FormatName, ...],
         Option("dtype", _SEVERAL, "NAME", f"One of {', '.join(FORMATS)}.", read=dtypes_named),
     ] = ()
+    state_dtype: Annotated[
+        FormatName | None,
+        Option(
+            "state-dtype",
+            str,
+            "NAME",
+            "Hold state and arithmetic to this wider format.",
+            Trait.SUITE | Trait.OF_TARGET,
+            _dtype_named,
+        ),
+    ] = None
     dialect: Annotated[
         Dialect,
         Option(

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rmsproof_spec.deviations import Formula
-from rmsproof_spec.formats import Array
+from rmsproof_spec.formats import Array, FormatName
 
 from .job import TargetFailure, Trace
 from .observation import Assessment, Observation
@@ -33,6 +34,16 @@ class Outcome(Struct, frozen=True):
     failure: TargetFailure | None = None
     unsupported: str = ""
     departure: str = ""  # where a resumed run first differs from an uninterrupted one
+
+    def with_state(self, dtype: FormatName) -> "Outcome":
+        """The same observations, held to a wider state."""
+        trial = self.trial.with_state(dtype)
+        wider = (
+            replace(s.observation, case=s.observation.case.with_state(dtype), stored=None)
+            for s in self.sightings
+        )
+        sightings = (replace(s, observation=o) for s, o in zip(self.sightings, wider, strict=True))
+        return replace(self, trial=trial, sightings=tuple(sightings))
 
     def result(self, formula: Formula) -> Result:
         if self.unsupported:

@@ -190,7 +190,9 @@ def _trace(tensor: Tensor, outputs: Outputs, dtype: FormatName) -> Trace:
     if outputs.accumulator is None:
         return Trace(x, {}, overwritten)
     accumulator = _array("accumulator", outputs.accumulator, rounds, shape)
-    return Trace(x, {"accumulator": _rounded(accumulator, dtype)}, overwritten)
+    return Trace(
+        x, {"accumulator": _rounded(accumulator, tensor.state_dtype or dtype)}, overwritten
+    )
 
 
 def _array(name: str, rows: Rows, count: int, shape: tuple[int, ...]) -> Array:

@@ -6,9 +6,10 @@ from functools import lru_cache
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rmsproof_spec.band.bounds import Band
-from rmsproof_spec.formats import Array
+from rmsproof_spec.formats import FORMATS, Array, FormatName
 
 from .case import Case
 from .job import Job, Sparse, Tensor
@@ -57,10 +58,11 @@ class Part(Struct, frozen=True):
 
     def tensor(self) -> Tensor:
         case, index, present = self.case, self.index, self.present
-        shape, dtype = index.shape if self.shape is None else self.shape, case.format.dtype
+        shape = index.shape if self.shape is None else self.shape
 
-        def laid_out(values: Array) -> Array:
-            return values.astype(dtype).take(index, axis=-1).reshape(values.shape[:-1] + shape)
+        def laid_out(values: Array, dtype: FormatName | None = None) -> Array:
+            held = values.astype(FORMATS[dtype or case.dtype].dtype)
+            return held.take(index, axis=-1).reshape(values.shape[:-1] + shape)
 
         grads = np.zeros((len(present), len(case.x)))
         grads[present] = case.grads
@@ -71,7 +73,8 @@ class Part(Struct, frozen=True):
             grads=laid_out(grads),
             lr=tuple(rates),
             settings=case.settings,
-            state={name: laid_out(values) for name, values in case.state.items()},
+            state={name: laid_out(v, case.state_dtype) for name, v in case.state.items()},
+            state_dtype=case.state_dtype,
             absent=self.absent,
             joins=self.joins,
             instance=self.instance,
@@ -95,6 +98,13 @@ class Trial(Struct, frozen=True):
     @property
     def needs(self) -> frozenset[str]:
         return self.features.union(*(_needs(part.case) for part in self.parts))
+
+    def with_state(self, dtype: FormatName | None) -> "Trial":
+        """Under mixed precision, for which no band is stored."""
+        if dtype is None:
+            return self
+        parts = (replace(p, case=p.case.with_state(dtype), band=None) for p in self.parts)
+        return replace(self, parts=tuple(parts))
 
     def job(self, path: str = "") -> Job:
         return Job(

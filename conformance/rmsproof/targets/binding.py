@@ -151,9 +151,8 @@ class Binding:
         if slot in tensor.state:
             return tensor.state[slot].copy()
         start = self.rule.state[slot].start
-        return np.full_like(
-            tensor.x, tensor.settings.get(start, self.convention.start) if start else 0
-        )
+        value = tensor.settings.get(start, self.convention.start) if start else 0
+        return np.full_like(tensor.x, value, tensor.state_dtype)
 
     def call(self, keywords: dict[str, Any], function: Callable[..., Any] | None = None) -> Any:
         """By position as far as possible, which any decorator or compiled function accepts."""

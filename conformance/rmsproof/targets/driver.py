@@ -1,7 +1,8 @@
 """Plays a job on any stateful optimizer, so that an adapter only says how to take one step."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -54,6 +55,15 @@ class Optimizer(ABC):
         """The slots of the state, as far as it is certain which is which."""
         return {}
 
+    def state_dtype(self, i: int) -> FormatName | None:
+        """The narrowest format among the other arrays of this tensor's shape that are kept."""
+        x = self.read(i)
+        roots = [getattr(self, name, None) for name in ("optimizer", "state")]
+        kept = (v for v in _arrays_in(roots) if v is not x and v is not self.x.get(i))
+        names = {dtype_of(v) for v in kept if tuple(v.shape) == self.tensors[i].x.shape}
+        formats = [FORMATS[name] for name in names if name in FORMATS]
+        return min(formats, key=lambda fmt: fmt.precision).name if formats else None
+
     def join(self, group: Group) -> None:
         raise Unsupported("a tensor cannot be added later")
 
@@ -85,6 +95,21 @@ class OnArrays(Optimizer):
     ) -> None:
         self.arrays, self.slots = arrays, slots  # the library's name for each slot, where known
         super().__init__(binding, job, groups)
+
+
+def dtype_of(array: Any) -> str:
+    return str(array.dtype).rpartition(".")[2].lower()
+
+
+def _arrays_in(value: Any, depth: int = 6) -> Iterator[Any]:
+    if hasattr(value, "dtype") and hasattr(value, "shape"):
+        yield value
+    elif depth and not isinstance(value, type | ModuleType):
+        inside = (
+            value if isinstance(value, Mapping | list | tuple) else getattr(value, "__dict__", ())
+        )
+        for item in inside.values() if isinstance(inside, Mapping) else inside:
+            yield from _arrays_in(item, depth - 1)
 
 
 def play(job: Job, build: Callable[[Job, list[Group]], Optimizer]) -> list[Trace]:
@@ -134,8 +159,9 @@ def play(job: Job, build: Callable[[Job, list[Group]], Optimizer]) -> list[Trace
             np.stack(x),
             {name: np.stack(v) for name, v in state.items() if len(v) == len(x) - 1},
             overwritten,
+            optimizers[job.tensors[i].instance].state_dtype(i) if job.inspect else None,
         )
-        for x, state in zip(rows, states, strict=True)
+        for i, (x, state) in enumerate(zip(rows, states, strict=True))
     ]
 
 
@@ -191,5 +217,5 @@ class InProcess(Target):
     def run(self, job: Job) -> list[Trace]:
         if job.algorithm not in self.routes:
             raise Unsupported(f"{self.description.name} has no {job.algorithm}")
-        with contained(), jax_precision(job.dtype):
+        with contained(), jax_precision(job.widest):
             return self.routes[job.algorithm].run(job)

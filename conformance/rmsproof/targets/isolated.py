@@ -16,7 +16,7 @@ import numpy as np
 from msgspec import Struct
 
 from rmsproof_spec import DomainError
-from rmsproof_spec.formats import FORMATS, Array
+from rmsproof_spec.formats import FORMATS, Array, FormatName
 from rmsproof_spec.rules import RULES
 
 from ..errors import UsageError
@@ -48,7 +48,7 @@ class Packed(Struct, array_like=True):
 
 
 class Outcome(Struct, omit_defaults=True):
-    traces: list[tuple[Packed, dict[str, Packed], bool]] = []
+    traces: list[tuple[Packed, dict[str, Packed], bool, FormatName | None]] = []
     unsupported: str | None = None
     failure: tuple[str, str, Intent] | None = None
 
@@ -75,8 +75,8 @@ class Isolated(Supervised):
         if outcome.failure:
             return TargetFailure(*outcome.failure)
         return [
-            Trace(x.array(), {name: v.array() for name, v in state.items()}, overwritten)
-            for x, state, overwritten in outcome.traces
+            Trace(x.array(), {name: v.array() for name, v in state.items()}, overwritten, dtype)
+            for x, state, overwritten, dtype in outcome.traces
         ]
 
 
@@ -146,7 +146,12 @@ def _outcome(target: Target, job: Job) -> Outcome:
         return Outcome(failure=(failure.cause, failure.message, failure.intent))
     return Outcome(
         [
-            (Packed.of(t.x), {name: Packed.of(v) for name, v in t.state.items()}, t.overwritten)
+            (
+                Packed.of(t.x),
+                {name: Packed.of(v) for name, v in t.state.items()},
+                t.overwritten,
+                t.state_dtype,
+            )
             for t in traces
         ]
     )

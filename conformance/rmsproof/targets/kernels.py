@@ -59,7 +59,7 @@ class Kernel(Optimizer):
         values = {"x": tensor.x, "state": self.binding.first_state(tensor)}
         roles = {name: role for role, name in self.binding.names.items()}
         extra = [roles[n] for n in self.binding.parameters if roles.get(n) in SLOTS]
-        values |= {role: np.zeros_like(tensor.x) for role in extra}
+        values |= {role: np.zeros_like(tensor.x, tensor.state_dtype) for role in extra}
         self.buffers = [Guarded(self.arrays, v, role) for role, v in values.items()]
         self.held = {buffer.name: buffer.inner for buffer in self.buffers}
 

@@ -57,6 +57,11 @@ class Model(Struct, frozen=True):
         return cls(fmt, fmt, fmt, fmt)
 
     @classmethod
+    def mixed(cls, fmt: Format, state: Format) -> "Model":
+        """For mixed precision: only x and g are in the format under test."""
+        return cls(state, state, state, fmt)
+
+    @classmethod
     def wide(cls, fmt: Format) -> "Model":
         """For hazards: settings and state are wider, and no intermediate leaves the range."""
         wider = (FLOAT32 if fmt.precision < FLOAT32.precision else FLOAT64).unbounded()

@@ -46,8 +46,7 @@ class Torch(OnArrays):
     def _new(self, group: Group, params: list[Any]) -> Any:
         keywords = self.keywords(0, group, x=params) | PATHS.get(self.job.path, {})
         if self.job.tensor_lr:
-            wide = any(tensor.x.dtype == np.float64 for tensor in self.job.tensors)
-            lr = np.array(group.lr[0], np.float64 if wide else np.float32)
+            lr = np.array(group.lr[0], np.float64 if self.job.widest == "float64" else np.float32)
             keywords[self.binding.names["lr"]] = self.arrays.copy(lr)
         return self.binding.call(keywords)
 
