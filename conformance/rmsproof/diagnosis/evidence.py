@@ -23,10 +23,14 @@ class Batch(Struct, frozen=True):
     """Runs in one format with the same extensions. Each number in `run` has an entry per column."""
 
     rule: Rule
-    fmt: Format
+    model: Model
     run: Run
     valid: Array  # (T, n): false past the end of a shorter run
     reach: Array  # (T, n): the reference band's half-width as a share of its step; NaN if unknown
+
+    @property
+    def fmt(self) -> Format:
+        return self.model.parameters
 
     @property
     def steps(self) -> Array:
@@ -51,7 +55,7 @@ class Batch(Struct, frozen=True):
             {name: v[columns] for name, v in run.state.items()},
         )
         return Batch(
-            self.rule, self.fmt, chosen, self.valid[:until, columns], self.reach[:until, columns]
+            self.rule, self.model, chosen, self.valid[:until, columns], self.reach[:until, columns]
         )
 
     def predict(self, formula: Formula, dtype: DTypeLike = np.float64) -> Array:
@@ -65,7 +69,7 @@ class Batch(Struct, frozen=True):
         if len(self.valid) > MEDIUM and not self._quick_misfits(formula).any():
             return np.zeros_like(self.valid)
         rule = formula.rule
-        model = Model.native(self.fmt).under(rule)
+        model = self.model.under(rule)
         bounds = band(rule, model, self.run)
         verdict = judge(bounds, self.run.x, model.parameters)
         with np.errstate(all="ignore"):
@@ -113,7 +117,7 @@ def _batch(observation: Observation) -> Batch:
     if stored is not None:
         with np.errstate(all="ignore"):
             reach = (stored.step_hi - stored.step_lo) / abs(2 * stored.step)
-    return Batch(case.rule, case.format, run, np.ones(shape, bool), reach)
+    return Batch(case.rule, case.model, run, np.ones(shape, bool), reach)
 
 
 def joined(parts: list[Batch]) -> Batch:
@@ -137,5 +141,5 @@ def joined(parts: list[Batch]) -> Batch:
     ends = np.concatenate([part.valid.sum(axis=0) for part in parts])
     valid = np.arange(length)[:, None] < ends
     return Batch(
-        parts[0].rule, parts[0].fmt, run, valid, side_by_side([part.reach for part in parts])
+        parts[0].rule, parts[0].model, run, valid, side_by_side([part.reach for part in parts])
     )

@@ -28,7 +28,7 @@ def loosenings(formula: Formula, sample: Batch) -> Iterator[Formula]:
         Change(d, bits)
         for d in loose
         for bits in FORMAT_WITH_BITS
-        if d.constant and bits < sample.fmt.precision and widespread
+        if d.constant and bits < sample.model.state.precision and widespread
         if d.name == "narrow-settings" or scatter >= 2.0**-bits / 16
     ]
     for precision in ([], *([change] for change in narrow)):

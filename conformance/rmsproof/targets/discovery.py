@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from rmsproof_spec.formats import FORMATS, FormatName
 from rmsproof_spec.rules import RULES, Algorithm, Settings
@@ -40,6 +41,9 @@ class Discovery(Generic[Way]):
     ) -> None:
         self.ways, self.run, self.lengths = ways, run, lengths
         self.found: Way | None = None
+        self._least_bad: dict[
+            FormatName | None, Way
+        ] = {}  # where none works, by the state's format
 
     def __call__(self, job: Job) -> list[Trace]:
         return self.run(self.way(job), job)
@@ -47,13 +51,15 @@ class Discovery(Generic[Way]):
     def way(self, job: Job) -> Way:
         if self.found is not None:
             return self.found
+        if (state := job.tensors[0].state_dtype) in self._least_bad:
+            return self._least_bad[state]
         errors: dict[FormatName, list[tuple[Way, TargetFailure]]] = defaultdict(list)
         # A target that turns this format down may still show in another how it is to be called.
         for dtype in dict.fromkeys((job.dtype, *(fmt.name for fmt in FORMATS.values()))):
             answering: list[Way] = []
             for way in self.ways():
                 try:
-                    if self._moves(way, job.algorithm, dtype):
+                    if self._moves(way, job.algorithm, dtype, state):
                         self.found = way
                         return way
                     answering.append(way)
@@ -71,12 +77,16 @@ class Discovery(Generic[Way]):
             if answering:
                 return answering[0]  # not kept: another format may fare better
         # It raises whatever is tried. Every kind of array has float32, so those errors say the most.
-        self.found = max(errors["float32"], key=lambda pair: _telling(pair[1]))[0]
-        return self.found
+        self._least_bad[state] = max(errors["float32"], key=lambda pair: _telling(pair[1]))[0]
+        return self._least_bad[state]
 
-    def _moves(self, way: Way, algorithm: Algorithm, dtype: FormatName) -> bool:
+    def _moves(
+        self, way: Way, algorithm: Algorithm, dtype: FormatName, state: FormatName | None
+    ) -> bool:
+        job = easy_job(algorithm, dtype, *self.lengths(way))
+        tensors = tuple(replace(tensor, state_dtype=state) for tensor in job.tensors)
         with contained():
-            traces = self.run(way, easy_job(algorithm, dtype, *self.lengths(way)))
+            traces = self.run(way, replace(job, tensors=tensors))
         return all(trace.overwritten or (trace.x[-1] != trace.x[0]).any() for trace in traces)
 
 
