@@ -173,15 +173,15 @@ def test_chatter_on_stderr_is_harmless_and_only_its_end_is_kept():
 @pytest.mark.parametrize("hang", ["time.sleep(600)", "while True: os.write(2, b'.' * 999)"])
 def test_a_hang_is_cut_shorter_the_second_time(hang, monkeypatch):
     monkeypatch.setattr(supervised, "LEAST_PATIENCE", 0.1)
-    with started(1.0, triggered=hang) as target:
-        assert "no answer in 1 s" in failure(target, BAD).message
+    with started(0.3, triggered=hang) as target:
+        assert "no answer in 3 s" in failure(target, BAD).message
         assert "no answer in 0.1 s" in failure(target, BAD).message
         monkeypatch.undo()
         assert target.run(FINE)
 
 
 def test_a_process_that_stops_reading_cannot_block_a_large_request():
-    with started(0.5, greeting="print(line(greeting), flush=True); time.sleep(600)") as target:
+    with started(0.3, greeting="print(line(greeting), flush=True); time.sleep(600)") as target:
         assert failure(target, job(length=2**17, dtype="float64")).cause == "hang"
 
 

@@ -96,7 +96,7 @@ def test_a_death_at_import_is_a_usage_error(source, death):
 def test_a_hang_at_import_is_a_usage_error(source):
     with (
         Isolated(source("time.sleep(600)"), Options(timeout=0.1)) as target,
-        pytest.raises(UsageError, match=r"did not start: it gave no answer in 0\.4 s"),
+        pytest.raises(UsageError, match=r"did not start: it gave no answer in 1 s"),
     ):
         _ = target.description
 

@@ -98,7 +98,7 @@ def test_names_with_two_meanings(function, algorithm, bound):
 def test_keyword_arguments_get_the_usual_names_and_say_nothing_of_the_rule():
     def either(x, grads, **settings): ...
 
-    assert binding(either, algorithms=("adagrad",)) == ("adagrad", "x, grads=g, lr, eps")
+    assert binding(either, algorithms=("adagrad",)) == ("adagrad", "x, grads=g, **{lr, eps}")
     with pytest.raises(UsageError, match="--algorithm"):
         binding(either)
 
@@ -162,8 +162,7 @@ def test_a_dialect_without_eps_binds_none_and_sets_a_kernels_start():
 
     trace = run(adagrad, job("adagrad"), dialect=load_dialect("tf1"))
     assert trace.state["accumulator"][:, 0].tolist() == [4.1, 8.1]
-    with pytest.raises(UsageError, match="nothing takes eps"):
-        binding(adagrad)
+    assert open_target(adagrad, Options()).description.offers["adagrad"].constants == {"eps"}
 
 
 def returning(x, g, state, lr, rho, eps):

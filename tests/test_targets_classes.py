@@ -10,6 +10,8 @@ from rmsproof.model.options import Options
 from rmsproof.targets import open_target
 from rmsproof.targets.discovery import easy_job
 
+ADAGRAD = Options(algorithms=("adagrad",))
+
 
 class Base:
     def __init__(self, lr=0.01, eps=1e-8):
@@ -136,7 +138,7 @@ SEVERAL = [Lists, NewLists, Dictionaries, OwnsAList, ReadsGrad, factory]
 
 
 def trajectories(target, job):
-    return [trace.x.ravel().tolist() for trace in open_target(target, Options()).run(job)]
+    return [trace.x.ravel().tolist() for trace in open_target(target, ADAGRAD).run(job)]
 
 
 def agrees(target, job):
@@ -198,7 +200,7 @@ def test_a_gradient_used_as_scratch():
                 grads[i][...] = self.delta(i, grads[i])
                 p -= grads[i]
 
-    (trace,) = open_target(Scratch, Options()).run(easy_job("adagrad", "float64", 5))
+    (trace,) = open_target(Scratch, ADAGRAD).run(easy_job("adagrad", "float64", 5))
     assert trace.overwritten
 
 
@@ -218,4 +220,4 @@ def test_classes_that_cannot_be_bound():
 
     for target in (ReturnsAStepOfUnknownSign, Base):
         with pytest.raises(UsageError, match="def adagrad"):
-            open_target(target, Options())
+            open_target(target, ADAGRAD)

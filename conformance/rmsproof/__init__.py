@@ -9,10 +9,16 @@ if TYPE_CHECKING:
     from .auditing import audit
     from .auditing.live.watching import watch
     from .conform.checking import check
+    from .targets.wrappers import Wrapper
 
-__all__ = ["UsageError", "audit", "check", "watch"]
+__all__ = ["UsageError", "Wrapper", "audit", "check", "watch"]
 
-_HOMES = {"check": ".conform.checking", "audit": ".auditing", "watch": ".auditing.live.watching"}
+_HOMES = {
+    "Wrapper": ".targets.wrappers",
+    "check": ".conform.checking",
+    "audit": ".auditing",
+    "watch": ".auditing.live.watching",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -44,6 +44,17 @@ class Convention(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     centered: bool = False  # whether centring is defined: the variance r − m² then stands for r
     defaults: dict[SettingName, float | None] | None = None  # what it uses when given no arguments
     deviations: tuple[Declared, ...] = ()
+    schedule: bool = True  # whether η may change from round to round
+    overwrites_gradients: bool = False  # on purpose, as scratch space or to clear them
+
+    @property
+    def limits(self) -> list[str]:
+        """What it excuses, in words."""
+        declared = {
+            "that there is no schedule": not self.schedule,
+            "that gradients are overwritten on purpose": self.overwrites_gradients,
+        }
+        return [words for words, holds in declared.items() if holds]
 
     def formulas(self, rule: Rule) -> list[Formula]:
         """The formulas that conform: one, unless a form is left to the implementation."""

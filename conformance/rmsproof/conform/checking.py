@@ -24,7 +24,9 @@ from ..render.text import CheckReport
 from ..targets import open_target
 from ..vectors.store import load_cases
 from . import defaults
+from .constants import constants
 from .crossing import cross
+from .limits import with_doubts, within_limits
 from .omissions import skipped, unmet_requests, why_nothing
 from .precision import at_visible_state, formats_to_check, state_notes
 from .request import rerun_command
@@ -92,6 +94,11 @@ def check_target(target: Target, options: Options) -> Report:
         if binding := description.offers[algorithm].binding:
             notes.append(f"{algorithm}: {binding}")
         notes += (f"{algorithm}: {n}" for n in state_notes(seen.outcomes, seen.visible, options))
+        notes += (f"{algorithm}: the dialect declares {limit}" for limit in seen.convention.limits)
+        for name, value in _own_constants(target, seen).items():
+            symbol = rule.settings[name].symbol
+            notes.append(f"{algorithm} has no argument for {symbol}; checked at its own, {value}")
+            conventions[f"{algorithm}/{name}"] = value
         advice += _advice(target, seen, options)
         unchecked += _unjudged(seen, options)
         for runner, hazards in _with_defaults(target, seen):
@@ -105,7 +112,7 @@ def check_target(target: Target, options: Options) -> Report:
             from ..diagnosis import diagnose
 
             diagnosis = diagnose(seen.formula, seen.convention, seen.judged, options.strict)
-            findings += diagnosis.findings
+            findings += with_doubts(diagnosis.findings, description.offers[algorithm])
             comparisons += filter(None, [diagnosis.comparison])
             formula = next(iter(diagnosis.formulas), formula)
         if chosen := _chosen_conventions(seen, formula):
@@ -152,8 +159,9 @@ def rules_to_check(target: Target, options: Options) -> tuple[list[Rule], list[s
 
 
 def examine(target: Target, rule: Rule, options: Options) -> Examination:
-    offer = target.description.offers[rule.name]
     convention = options.dialect.convention(rule)
+    target = within_limits(target, rule, convention)
+    offer = target.description.offers[rule.name]
     outcomes: list[Outcome] = []
     editions, visible = [], {}
     for dtype in _with_those_named(formats_to_check(offer, options), options):
@@ -212,6 +220,20 @@ def _chosen_conventions(seen: Examination, formula: Formula) -> dict[str, str]:
         if result.status == "pass" or (result.judged and formula != seen.formula)
     }
     return seen.convention.chosen(formula, shown)
+
+
+def _own_constants(target: Target, seen: Examination) -> dict[str, str]:
+    """Each setting that is fixed in the target's code, by format if it depends on that."""
+    found: dict[str, dict[str, float]] = {}
+    for case in (outcome.trial.case for outcome in seen.outcomes if outcome.sightings):
+        for name, value in constants(target, case).items():
+            found.setdefault(name, {})[case.dtype] = value
+    said = {}
+    for name, by_format in found.items():
+        values = {f"{value:.6g}" for value in by_format.values()}
+        each = " and ".join(f"{value:.6g} in {dtype}" for dtype, value in by_format.items())
+        said[name] = values.pop() if len(values) == 1 else each
+    return said
 
 
 def _with_defaults(target: Target, seen: Examination) -> Iterator[tuple[Runner, list[Case]]]:

@@ -20,6 +20,7 @@ from ..model.stored import Inputs
 from ..model.trial import Part, Trial
 from ..vectors import store
 from .checking import examine, rules_to_check
+from .limits import within_limits
 from .omissions import outside_the_dialect
 from .running import Runner
 
@@ -58,7 +59,7 @@ def fuzz(target: Target, options: Options, seed: int, examples: int, seconds: fl
     campaign, deadline = Campaign(seed, unchecked=unchecked), time.monotonic() + seconds
     formulas = {rule: _formula(target, rule, options) for rule in rules}
     runners = [
-        Runner(target, rule, dtype, path)
+        Runner(within_limits(target, rule, options.dialect.convention(rule)), rule, dtype, path)
         for rule in rules
         for dtype in options.dtypes or target.description.offers[rule.name].dtypes
         for path in target.description.offers[rule.name].paths

@@ -23,6 +23,7 @@ from ..model.report import Finding
 from ..model.trial import Part, Trial
 from ..render.formulas import lines
 from .checking import Examination, examine, rules_to_check
+from .constants import constants
 from .omissions import outside_the_dialect, refusals, why_nothing
 from .running import Runner
 
@@ -67,9 +68,22 @@ def _identity(target: Target, seen: Examination, strict: bool) -> Identity:
     for other in diagnosis.formulas[1:]:  # a coarser format may be the only one to round badly
         formula = formula.changed(*(c for c in other.changes if c.deviation.loosens))
     answered = [outcome for outcome in seen.outcomes if outcome.sightings]
+    sharpest = max((o.trial.case for o in answered), key=lambda case: case.format.precision)
+    for name, value in constants(target, sharpest).items():
+        formula = formula.having(f"{name}-fixed", value)
     extensions = sorted({o for outcome in answered for o in outcome.trial.case.extensions})
     by_default = _at_defaults(target, seen, formula)
     convention = _convention(formula, seen.convention, extensions, _defaults(formula, by_default))
+    scheduled = [o for o in seen.outcomes if "schedule" in o.trial.needs]
+    no_schedule = not any(o.sightings for o in scheduled) and bool(scheduled)
+    convention = replace(
+        convention,
+        schedule=seen.convention.schedule and not no_schedule,
+        overwrites_gradients=seen.convention.overwrites_gradients
+        or any(f.id == "gradient-overwritten" for f in findings),
+    )
+    excused = {o.trial.case.id for o in scheduled if no_schedule}
+    beyond = any(f.id in _BEYOND_A_DIALECT and not excused >= {*f.cases} for f in findings)
     return Identity(
         algorithm=algorithm,
         formula=lines(formula),
@@ -77,7 +91,7 @@ def _identity(target: Target, seen: Examination, strict: bool) -> Identity:
         at_defaults=lines(by_default) if by_default else (),
         dialects=dialects_declaring(formula),
         findings=findings,
-        convention=None if any(f.id in _BEYOND_A_DIALECT for f in findings) else convention,
+        convention=None if beyond else convention,
     )
 
 

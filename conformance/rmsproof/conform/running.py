@@ -22,6 +22,7 @@ from ..model.job import (
 )
 from ..model.outcome import Outcome, sighting
 from ..model.trial import Part, Trial
+from .constants import at_constants
 
 _OUTSIDE = {Domain.POSITIVE: (-0.1,), Domain.FRACTION: (1.5, -0.5)}
 _PROBED = {*SETTINGS, *SLOTS, "schedule", "sparse"}  # what a trivial case can use
@@ -55,6 +56,7 @@ class Runner:
 
     def attempt(self, trial: Trial) -> Outcome:
         trial = trial.with_state(self.state_dtype)
+        trial = at_constants(self.target, trial)
         if missing := sorted(trial.needs - self.offer.features):
             return Outcome(trial, self.path, unsupported=not_offered(missing[0]))
         if trial.case.id in self.offer.unasked:
@@ -196,7 +198,8 @@ class Runner:
         """The senseless settings that the target takes without complaint."""
         job = self.trivial().job(self.path)
         (tensor,) = job.tensors
-        core = ((name, self.rule.settings[name].domain) for name in self.rule.core)
+        given = (name for name in self.rule.core if name not in self.offer.constants)
+        core = ((name, self.rule.settings[name].domain) for name in given)
         for name, value in ((name, v) for name, domain in core for v in _OUTSIDE.get(domain, ())):
             if name == "lr":
                 senseless = replace(tensor, lr=(value,) * len(tensor.lr))

@@ -102,6 +102,8 @@ class Offer(Struct, frozen=True, kw_only=True):
     paths: tuple[str, ...] = ("",)  # every case runs on each: "for-loop", "foreach", "fused", …
     binding: str = ""  # how it is called, for the verdict to print
     declared: bool = False  # the target itself lists these formats and features; none is a guess
+    guesses: tuple[str, ...] = ()  # what the binding took for granted, such as "alpha is rho"
+    constants: frozenset[str] = frozenset()  # core settings for which it has no argument
     unasked: frozenset[str] = frozenset()  # ids of cases that are newer than its stored answers
 
 

@@ -3,16 +3,20 @@
 import pkgutil
 from types import ModuleType
 
+from msgspec.structs import replace
+
 from rmsproof_spec.rules import RULES
 
 from ..errors import UsageError
 from ..model.job import Target
 from ..model.options import Options
 from . import libraries
+from .algorithms import algorithm_of
 from .arrays import KINDS
-from .binding import algorithm_of, require_known_names
+from .binding import require_known_names
 from .calls import name_of
-from .driver import InProcess
+from .driver import InProcess, Route
+from .keywords import without_idle_keywords
 from .loading import implementations, load
 from .objects import adapter, route_of
 
@@ -30,13 +34,15 @@ def open_target(target: object, options: Options) -> Target:
         routes = {a: library.built_in(a, options) for a in wanted if a in library.OPTIMIZERS}
     else:
         found = load(target) if isinstance(target, str) else target
+        guessed = False
         if isinstance(found, ModuleType):
             chosen = {a: f for a, f in implementations(found, name).items() if a in wanted}
         elif callable(found):
-            chosen = {algorithm_of(found, options): found}
+            algorithm, guessed = algorithm_of(found, options)
+            chosen = {algorithm: found}
         else:
             raise UsageError(f"{name} is not a function, a class or a module")
-        routes = {a: route_of(f, a, options) for a, f in chosen.items()}
+        routes = {a: _own_route(f, a, guessed, options) for a, f in chosen.items()}
     if not routes:
         raise UsageError(f"{name} has no {' or '.join(wanted)}")
     require_known_names(name, [b for route in routes.values() for b in route.bindings], options)
@@ -45,3 +51,13 @@ def open_target(target: object, options: Options) -> Target:
     ):
         raise UsageError(f"--device: {name} is not given torch or JAX arrays; see --arrays")
     return InProcess(name, routes)
+
+
+def _own_route(implementation: object, algorithm: str, guessed: bool, options: Options) -> Route:
+    """The route to a user's code, with what its binding leaves in doubt."""
+    route = without_idle_keywords(route_of(implementation, algorithm, options))
+    guesses = [f"the algorithm is {algorithm}"] if guessed else []
+    guesses += [guess for binding in route.bindings for guess in binding.guesses()]
+    bound = {role for binding in route.bindings for role in binding.names}
+    constants = frozenset(route.bindings[0].core) - bound
+    return replace(route, offer=replace(route.offer, guesses=tuple(guesses), constants=constants))

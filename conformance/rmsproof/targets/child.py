@@ -15,7 +15,7 @@ from ..model.job import TargetFailure
 CHUNK = 1 << 16  # what a pipe holds
 TAIL_BYTES, TAIL_LINES = 800, 8  # of its stderr, in a message
 POLL = 0.05  # seconds between looks at a child whose pipes its own children may be holding open
-GRACE = 1.0  # seconds to exit by itself
+GRACE = 1.0  # seconds to exit by itself, and again after an interrupt
 
 
 class Child:
@@ -91,6 +91,8 @@ class Child:
             self._stdin.close()
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(grace)
+            if self._process.poll() is None:
+                self._interrupt(family)
         finally:
             for member in family:
                 with suppress(psutil.Error):
@@ -101,6 +103,17 @@ class Child:
             self._selector.close()
             with self._keeper, self._process:  # closes their pipes, and reaps them
                 pass
+
+    def _interrupt(self, family: list[psutil.Process]) -> None:
+        """As with Ctrl-C, so that a compiler can remove its lock file and its half-written output."""
+        everyone = [psutil.Process(self._process.pid), *family]
+        for member in everyone:
+            with suppress(psutil.Error):
+                member.send_signal(signal.SIGINT)
+        deadline = time.monotonic() + GRACE
+        while any(map(_is_alive, everyone)) and time.monotonic() < deadline:
+            self._transfer(POLL / 5)  # what it says as it ends must not block it
+            self._unread.clear()
 
     def _wait(self) -> None:
         """Until there is more of the reply."""
@@ -138,6 +151,12 @@ class Child:
             self._unsent = memoryview(b"")
         if not self._unsent:
             self._selector.unregister(self._stdin)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return bool(process.status() != psutil.STATUS_ZOMBIE)
+    return False
 
 
 def _ending(status: int) -> str:

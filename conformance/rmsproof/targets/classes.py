@@ -19,16 +19,17 @@ from rmsproof_spec.rules import Algorithm
 from ..errors import UsageError
 from ..model.job import Job, Offer, Trace, Unsupported
 from ..model.options import Options
-from .aliases import ALIASES, PLURALS
+from .aliases import PLURALS
 from .arrays import Arrays, declared_arrays, possible_arrays
 from .binding import Binding
 from .calls import describe, require_intact
+from .configs import with_config
 from .discovery import Discovery, easy_job
 from .driver import USUAL_FORMATS, Gradients, Group, Optimizer, Route, play
 
 METHODS = ("step", "update", "apply_gradients", "__call__")
 _METHOD_DATA = ("x", "g", "state", "t", "key")
-_CONSTRUCTOR_DATA = ("x", "size", "shape", "dtype")
+_CONSTRUCTOR_DATA = ("x", "size", "shape", "dtype", "config")
 _INITIALIZERS = ("init", "init_state", "initialize")
 # What code that was written for vectors raises on another shape.
 _OF_A_SHAPE = (ValueError, TypeError, IndexError, RuntimeError, AssertionError, ZeroDivisionError)
@@ -76,7 +77,10 @@ class Plain(Optimizer):
             if init := next((n for n in _INITIALIZERS if hasattr(self.optimizer, n)), None):
                 self.state = getattr(self.optimizer, init)(self.params)
             elif self.method.required(self.method.names["state"]):
-                first = {i: self.binding.first_state(v) for i, v in self.tensors.items()}
+                (slot, *others) = self.binding.rule.slots(())
+                if others:
+                    raise Unsupported("it takes a state, and has no init method to make one")
+                first = {i: self.binding.first_state(v, slot) for i, v in self.tensors.items()}
                 self.state = self._packed({i: self.style.arrays.copy(v) for i, v in first.items()})
 
     def _parameter(self, values: Array) -> Any:
@@ -126,7 +130,7 @@ class Plain(Optimizer):
         if "state" in self.method.names and isinstance(answer, tuple) and len(answer) == 2:
             answer, self.state = answer
         if "x" not in self.method.names:
-            names = (self.binding.names["x"], *ALIASES["x"])
+            names = (self.binding.names["x"], *self.binding.aliases["x"])
             kept = (
                 getattr(self.optimizer, prefix + n, None) for n in names for prefix in ("", "_")
             )
@@ -223,9 +227,8 @@ def _bindings(
         takes_self = inspect.isfunction(inspect.getattr_static(cls, name))
         method = partial(bind, getattr(cls, name), data=_METHOD_DATA, skip=int(takes_self))
         try:
-            constructor = bind(
-                factory, data=_CONSTRUCTOR_DATA, positional=["x"], elsewhere=method().names
-            ).complete()
+            built = partial(bind, factory, data=_CONSTRUCTOR_DATA, positional=["x"])
+            constructor = with_config(partial(built, elsewhere=method().names), options).complete()
             owns = "x" in constructor.names
             order, needed = (["g"], []) if owns else (["x", "g", "state"], ["x", "g"])
             return constructor, method(positional=order, elsewhere=constructor.names).complete(

@@ -87,7 +87,8 @@ class Discovery(Generic[Way]):
         tensors = tuple(replace(tensor, state_dtype=state) for tensor in job.tensors)
         with contained():
             traces = self.run(way, replace(job, tensors=tensors))
-        return all(trace.overwritten or (trace.x[-1] != trace.x[0]).any() for trace in traces)
+        ends = ((trace.overwritten, trace.x[0], trace.x[-1]) for trace in traces)
+        return all(damaged or (np.isfinite(x) & (x != x0)).any() for damaged, x0, x in ends)
 
 
 def _telling(failure: TargetFailure) -> bool:

@@ -2,53 +2,63 @@
 
 from collections.abc import Iterator
 from functools import partial
-from inspect import Parameter
 from itertools import islice
 from typing import Any
 
-from rmsproof_spec.rules import Algorithm
+from rmsproof_spec.rules import RULES, Algorithm
 
 from ..model.job import Job, Offer, Trace
 from ..model.options import Options
-from .aliases import PLURALS
+from .aliases import PLURALS, role_of
 from .arrays import Arrays, declared_arrays, possible_arrays
 from .binding import Binding
 from .calls import is_intact, numbers
+from .configs import with_config
 from .discovery import Discovery
 from .driver import USUAL_FORMATS, Route, play
-from .kernels import KERNEL_DATA, Kernel, kernel_features
+from .kernels import Kernel, Manner, code_paths, kernel_features, manners
 
 
-def function_route(function: Any, algorithm: Algorithm, options: Options) -> Route:
-    binding = Binding(function, algorithm, options, KERNEL_DATA, positional=("x", "g", "state"))
-    if _is_kernel(binding):
-        kind, features, run = "one step", kernel_features(binding), _steps
-    else:
-        binding = Binding(function, algorithm, options, ("x", "g"), positional=("x", "g"))
-        kind, features, run = "whole run", binding.features(), _whole_run
-    binding.complete("x", "g")
+def function_binding(function: Any, algorithm: Algorithm, options: Options) -> Binding:
+    """With every role that a kernel may have. Without gradients or state, it must be a factory."""
+    rule = RULES[algorithm]
+    data = ("x", "g", *map(role_of, rule.state), "state", "t", "size", "indices", "config")
+    by_order = ("x", "g", *map(role_of, rule.slots(())))
+    return with_config(partial(Binding, function, algorithm, options, data, by_order), options)
+
+
+def function_route(binding: Binding, options: Options) -> Route:
     arrays = declared_arrays(options, binding)
+    discovery: Discovery[Any]
+    if _is_kernel(binding):
+        binding.complete("x")
+        kind, features, paths = "one step", kernel_features(binding), code_paths(binding)
+        discovery = Discovery(partial(manners, binding, arrays), partial(_steps, binding))
+    else:
+        whole = (binding.function, binding.algorithm, options, ("x", "g", "config"), ("x", "g"))
+        binding = with_config(partial(Binding, *whole), options).complete("x", "g")
+        kind, features, paths = "whole run", binding.features(), ("",)
+        discovery = Discovery(partial(possible_arrays, arrays), partial(_whole_run, binding))
     offer = Offer(
         dtypes=USUAL_FORMATS,
         features=frozenset({"layout", "schedule", *features}),
+        paths=paths,
         binding=f"{binding}, {kind}" + (f", {arrays}" if arrays else ""),
     )
-    discovery = Discovery(lambda: possible_arrays(arrays), partial(run, binding))
     return Route(offer, discovery, (binding,), on_device=True)
 
 
 def _is_kernel(binding: Binding) -> bool:
     """It takes a state, and that is not merely an option of a function that takes all gradients."""
-    if "state" not in binding.names:
-        return False
-    state = binding.parameters.get(binding.names["state"])
-    if state is None or state.default is Parameter.empty:
+    states = [name for role, name in binding.names.items() if role in (*binding.slots(), "state")]
+    if any(name not in binding.parameters or binding.required(name) for name in states):
         return True
-    return state.default is None and binding.names.get("g") not in PLURALS
+    unset = any(binding.parameters[name].default is None for name in states)
+    return (unset or "config" in binding.names) and binding.names.get("g") not in PLURALS
 
 
-def _steps(binding: Binding, arrays: Arrays, job: Job) -> list[Trace]:
-    return play(job, partial(Kernel, arrays, binding))
+def _steps(binding: Binding, manner: Manner, job: Job) -> list[Trace]:
+    return play(job, partial(Kernel, manner, binding))
 
 
 def _whole_run(binding: Binding, arrays: Arrays, job: Job) -> list[Trace]:

@@ -7,8 +7,10 @@ so they are plain typed data.
 import os
 import pickle
 import shlex
+import signal
 import sys
 import traceback
+from io import BufferedReader
 from typing import BinaryIO, TypeVar
 
 import msgspec
@@ -24,6 +26,7 @@ from ..model.intent import Intent
 from ..model.job import Description, Job, Target, TargetFailure, Trace, Unsupported
 from ..model.options import Options
 from . import open_target
+from .calls import describe
 from .child import Child
 from .supervised import Reply, Supervised
 
@@ -51,6 +54,7 @@ class Outcome(Struct, omit_defaults=True):
     traces: list[tuple[Packed, dict[str, Packed], bool, FormatName | None]] = []
     unsupported: str | None = None
     failure: tuple[str, str, Intent] | None = None
+    fault: str = ""  # of ours, which says nothing about the target
 
 
 class Isolated(Supervised):
@@ -70,6 +74,8 @@ class Isolated(Supervised):
     def ask(self, child: Child, job: Job, seconds: float) -> Reply:
         child.send(pickle.dumps(job), seconds)
         outcome = _receive(child, Outcome)
+        if outcome.fault:
+            raise UsageError(outcome.fault)
         if outcome.unsupported is not None:
             return Unsupported(outcome.unsupported)
         if outcome.failure:
@@ -103,6 +109,7 @@ def serve() -> None:
     """Never returns: a thread or an exit handler of the target's must not keep the process alive."""
     for descriptor in (3, 4):
         os.set_inheritable(descriptor, False)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell may have turned it off
     status = 1
     try:
         _converse(os.fdopen(3, "rb"), os.fdopen(4, "wb"))
@@ -113,7 +120,7 @@ def serve() -> None:
         os._exit(status)
 
 
-def _converse(requests: BinaryIO, replies: BinaryIO) -> None:
+def _converse(requests: BufferedReader, replies: BinaryIO) -> None:
     def reply(message: object) -> None:
         body = msgspec.msgpack.encode(message)
         replies.writelines((MARK, len(body).to_bytes(8), body))
@@ -124,17 +131,23 @@ def _converse(requests: BinaryIO, replies: BinaryIO) -> None:
         RULES.declare(options.rule)
     try:
         target = open_target(name, options)
-    except (UsageError, DomainError) as error:
-        return reply((None, str(error)))
+    except Exception as error:
+        return reply((None, _fault(error)))
     with target:
         reply((target.description, ""))
-        _load_formats(target.description, options)
-        while True:
-            try:
-                job = pickle.load(requests)
-            except EOFError:
-                return None
-            reply(_outcome(target, job))
+        try:
+            _load_formats(target.description, options)
+            while requests.peek(1):
+                reply(_outcome(target, pickle.load(requests)))
+        except Exception as error:  # whatever the target raises has become a `TargetFailure`
+            reply(Outcome(fault=_fault(error)))
+            requests.read()  # the harness may still be sending
+
+
+def _fault(error: Exception) -> str:
+    if isinstance(error, UsageError | DomainError):
+        return str(error)
+    return f"rmsproof itself failed in the target's process, so nothing is known: {describe(error)}"
 
 
 def _outcome(target: Target, job: Job) -> Outcome:

@@ -1,8 +1,10 @@
 """From a TARGET string to the object that it names."""
 
+import ast
 import pkgutil
 import sys
 from functools import reduce
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -10,6 +12,7 @@ from typing import Any
 from rmsproof_spec.rules import RULES, Algorithm
 
 from ..errors import UsageError
+from .aliases import plain
 from .calls import describe
 
 
@@ -31,10 +34,13 @@ def load(target: str) -> Any:
 
 
 def implementations(module: ModuleType, name: str) -> dict[Algorithm, Any]:
-    """Its functions `rmsprop` and `adagrad`, or failing that its classes such as `RMSprop`."""
+    """For each rule, its function such as `rmsprop`, or failing that its class such as `RMSprop`."""
     found = {}
     for algorithm in RULES:
-        spellings = [algorithm, *(n for n in dir(module) if n.lower() == algorithm)]
+        spellings = [
+            algorithm,
+            *(n for n in dir(module) if n[0] != "_" and plain(n) == plain(algorithm)),
+        ]
         if matches := [f for n in spellings if callable(f := getattr(module, n, None))]:
             found[algorithm] = matches[0]
     if not found:
@@ -59,12 +65,24 @@ def _import(name: str) -> Any:
 
 def _run_file(path: Path) -> ModuleType:
     """Afresh and from its source, since cached bytecode can miss an edit made within a second."""
-    _search_first(path.parent)
+    source = path.read_bytes()
     module = ModuleType(f"rmsproof_target_{path.stem}")
     module.__file__ = str(path)
+    if any(isinstance(n, ast.ImportFrom) and n.level for n in ast.walk(ast.parse(source, path))):
+        module.__package__ = _package_of(path)
+    else:
+        _search_first(path.parent)
     sys.modules[module.__name__] = module  # dataclasses and JIT compilers look for it there
-    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     return module
+
+
+def _package_of(path: Path) -> str:
+    """Its folder, and those above it that are packages, made importable for relative imports."""
+    above = takewhile(lambda folder: (folder / "__init__.py").is_file(), path.parents[1:])
+    top = [path.parent, *above][-1]
+    _search_first(top.parent)
+    return ".".join(path.parent.relative_to(top.parent).parts)
 
 
 def _search_first(folder: Path) -> None:

@@ -7,6 +7,8 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from rmsproof_spec.rules import Algorithm
 
 from ..errors import UsageError
@@ -19,7 +21,9 @@ from .calls import contained
 from .classes import METHODS, class_route
 from .discovery import easy_job
 from .driver import Route
-from .functions import function_route
+from .functions import function_binding, function_route
+from .transformations import functions_of, is_transformation, transformation_route
+from .wrappers import Wrapper, wrapper_route
 
 _DISTRIBUTIONS = {
     "mlx": '"mlx[cpu]"',
@@ -42,15 +46,21 @@ def adapter(library: str) -> ModuleType:
 def route_of(implementation: Any, algorithm: Algorithm, options: Options) -> Route:
     cls = getattr(implementation, "func", implementation)  # through a partial
     if not inspect.isclass(cls):
-        binding = Binding(implementation, algorithm, options, ("x", "g"), ("x", "g"))
-        if "g" in binding.names:
-            return function_route(implementation, algorithm, options)
-        cls = _product(binding)
+        binding = function_binding(implementation, algorithm, options)
+        if "g" in binding.names or binding.names.keys() >= {"x", "state"}:
+            return function_route(binding, options)
+        cls = _product(Binding(implementation, algorithm, options, ["x"], ["x"]))
     route: Route
-    if library := _library(cls):
+    if issubclass(cls, Wrapper):
+        route = wrapper_route(cls, algorithm, options)
+    elif library := _library(cls):
         route = adapter(library).adopt(implementation, algorithm, options)
-    else:
+    elif not is_transformation(cls):
         route = class_route(implementation, cls, algorithm, options)
+    elif _is_optax(factory := Binding(implementation, algorithm, options).complete(), options):
+        route = adapter("optax").adopt(implementation, algorithm, options)
+    else:
+        route = transformation_route(factory, options)
     return route
 
 
@@ -59,32 +69,42 @@ def _library(cls: type) -> str | None:
         library = base.__module__.partition(".")[0]
         if base.__name__ == "Optimizer" and library in _BASE_CLASSES:
             return library
-    if issubclass(cls, tuple):
-        return "optax"
-    update = getattr(cls, "update", None)
-    if hasattr(cls, "init") and inspect.isfunction(update):
-        # Optax's update(self, updates, state, params), as opposed to update(self, x, g, state)
-        third = list(inspect.signature(update).parameters)[2:3]
-        return "optax" if third in (["state"], ["opt_state"]) else None
     return None
+
+
+def _is_optax(factory: Binding, options: Options) -> bool:
+    """Whether Optax is in use, and this makes an (init, update) pair that takes JAX's arrays."""
+    if "optax" not in sys.modules or options.arrays not in (None, "jax"):
+        return False
+    try:
+        with contained():
+            init, update = functions_of(_made(factory))
+            x = Arrays("jax").copy(np.ones(8, np.float32))
+            update(x, init(x), x)
+    except TargetFailure:
+        return False
+    return True
+
+
+def _made(factory: Binding) -> Any:
+    job = easy_job(factory.algorithm, "float32", 8)
+    (tensor,) = job.tensors
+    x = Arrays("torch" if "torch" in sys.modules else "numpy").copy(tensor.x)
+    return factory.call(factory.keywords(job, tensor.settings, tensor.lr[0], x=[x]))
 
 
 def _product(factory: Binding) -> type:
     """A function that takes no gradient must be a factory: see what it makes."""
-    job = easy_job(factory.complete().algorithm, "float32", 8)
-    (tensor,) = job.tensors
-    x = Arrays("torch" if "torch" in sys.modules else "numpy").copy(tensor.x)
+    factory.complete()
     try:
         with contained():
-            made = factory.call(factory.keywords(job, tensor.settings, tensor.lr[0], x=[x]))
+            made = _made(factory)
     except TargetFailure as failure:
         raise factory.refusal(
             f"nothing takes g, and as a factory it raises {failure.message}"
         ) from None
-    if isinstance(made, tuple) and len(made) == 2 and all(map(callable, made)):
+    if functions_of(made):
         return tuple
-    if "init" in getattr(made, "__dict__", ()):
-        return tuple  # a namespace or a record of the same two functions
     if isinstance(made, tuple) or not any(hasattr(made, method) for method in METHODS):
         raise factory.refusal(f"nothing takes g, and it makes no optimizer but {made!r:.60}")
     return type(made)

@@ -8,7 +8,7 @@ from ..errors import UsageError
 from ..model.job import Description, Job, Target, TargetFailure, Trace, Unsupported
 from .child import GRACE, Child
 
-STARTUP = 4  # times the deadline of one case: importing a framework is slow
+STARTUP = 10  # times the deadline of one case, for the import and each first call: they may compile
 # After this many deaths in a row, which took this many seconds, each death ends the cases of its
 # algorithm, format and code path. A process that restarts quickly is thus given every case.
 DEATHS, WASTE = 8, 5.0
@@ -28,6 +28,7 @@ class Supervised(Target):
         self._slowest, self._has_hung, self._deaths = 0.0, False, 0
         self._last_answer = time.monotonic()
         self._abandoned: dict[tuple[str, ...], TargetFailure] = {}
+        self._warm: set[tuple[str, ...]] = set()  # the kinds of job that this process has answered
         self._child: Child | None = Child(command)
 
     @abstractmethod
@@ -47,7 +48,7 @@ class Supervised(Target):
 
     def run(self, job: Job) -> list[Trace]:
         _ = self.description
-        kind = (job.algorithm, job.dtype, job.path)
+        kind = _kind(job)
         if lost := self._abandoned.get(kind):
             raise TargetFailure(lost.cause, lost.message)
         try:
@@ -83,9 +84,13 @@ class Supervised(Target):
         if self._child is None:
             self._restart()
         assert self._child
-        shortened = min(self._timeout, max(LEAST_PATIENCE, PATIENCE * self._slowest))
+        seconds = self._timeout if _kind(job) in self._warm else STARTUP * self._timeout
+        if self._has_hung:
+            seconds = min(seconds, max(LEAST_PATIENCE, PATIENCE * self._slowest))
         began = time.monotonic()
-        reply = self.ask(self._child, job, shortened if self._has_hung else self._timeout)
+        reply = self.ask(self._child, job, seconds)
+        if len(job.tensors[0].grads):
+            self._warm.add(_kind(job))
         self._slowest = max(self._slowest, time.monotonic() - began)
         return reply
 
@@ -100,9 +105,14 @@ class Supervised(Target):
         """Stop the process, and say what became of it."""
         last_words = self._child.last_words() if self._child else ""
         self._stop()
-        return failure.message + last_words
+        remedy = "; if it is only slow, raise --timeout" if failure.cause == "hang" else ""
+        return failure.message + remedy + last_words
 
     def _stop(self, grace: float = 0.0) -> None:
-        child, self._child = self._child, None
+        child, self._child, self._warm = self._child, None, set()
         if child:
             child.close(grace)
+
+
+def _kind(job: Job) -> tuple[str, ...]:
+    return job.algorithm, job.dtype, job.path
