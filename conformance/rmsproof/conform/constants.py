@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from msgspec.structs import replace
 
-from rmsproof_spec.deviations import Formula, catalogue
+from rmsproof_spec.deviations import Change, Formula, catalogue
 from rmsproof_spec.formats import FORMATS, FormatName
 from rmsproof_spec.rules import Domain, Rule, Settings
 
@@ -15,6 +15,8 @@ from ..model.case import Case
 from ..model.job import Target, TargetFailure, Unsupported
 from ..model.outcome import sighting
 from ..model.trial import Part, Trial
+
+_PLACEMENTS = ("eps-inside-root",)  # so common that a search also sets out from there
 
 
 def constants(target: Target, case: Case) -> Mapping[str, float]:
@@ -41,20 +43,27 @@ def _fitted(
         ]
     except (TargetFailure, Unsupported):
         return {}  # the cases will say what went wrong
-    start = Formula(rule)
+    evidence, plain, known = batches(seen), Formula(rule), catalogue(rule)
+    start = plain
     for name in offer.constants:
         start = start.having(f"{name}-fixed", rule.settings[name].typical)
+    fixed = [change.name for change in start.changes]
     # Of a constant, it means nothing to say that it is scaled or squared.
-    among = [
-        name
-        for name, deviation in catalogue(rule).items()
-        if name.endswith("-fixed")
-        or not (deviation.part in offer.constants or name == "eps-squared-inside-root")
+    others = [n for n, d in known.items() if d.part not in offer.constants and "squared" not in n]
+    placed = [start, *(start.having(name) for name in _PLACEMENTS if name in known)]
+    searches = [
+        *((usual, fixed) for usual in placed),
+        *((usual, fixed + others) for usual in placed),
     ]
-    formula = Search(Formula(rule), batches(seen), among=among).explanation(start)
-    changes = {change.name: change.value for change in formula.changes} if formula else {}
-    fitted = {name: changes.get(f"{name}-fixed") for name in offer.constants}
-    return {name: v for name, v in fitted.items() if v and f"{name}-absent" not in changes}
+    fits = (Search(plain, evidence, among=among).explanation(first) for first, among in searches)
+    formula = next(filter(None, fits), plain)
+
+    def matters(change: Change) -> bool:
+        at_zero = formula.changed(Change(change.deviation, 0.0))
+        return any(batch.misfits(at_zero).any() for batch in evidence)
+
+    found = (c for c in formula.changes if c.name in fixed and matters(c))
+    return {change.name.removesuffix("-fixed"): change.value for change in found if change.value}
 
 
 def _probes(rule: Rule, dtype: FormatName) -> Iterator[Case]:
