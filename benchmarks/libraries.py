@@ -70,6 +70,9 @@ inputs, so ρ is rounded before 1−ρ is formed: that raises their worst error,
 
 ## Why a library fails in its own dialect
 
+- **torch**, on the fused path only. The kernel walks a parameter and its gradient in memory order, so
+  it pairs the wrong elements if their strides differ. Autograd gives them the same strides; a gradient
+  that is assigned to `.grad` may have others.
 - **tensorflow, tf1, timm.** The dense RMSProp update is `r += (1−ρ)(g² − r)`, which cancels for small ρ.
   With ρ = 0, η = 1 and g = 100 and then 0.01, the second float32 step is 100, not 1. TensorFlow's
   sparse and XLA kernels pass these cases.

@@ -107,19 +107,25 @@ def compiled(algorithm, source):
     return namespace[algorithm]
 
 
-def mutants(algorithm):
-    """Pairs of the changed line and the function."""
-    tree = ast.parse(SOURCES[algorithm])
+def mutated(text, replacements):
+    """For each edit that `replacements(node)` allows: the line's number, the new line, the source."""
+    tree = ast.parse(text)
     original = ast.unparse(tree)
-    names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     seen = {original}
     for position, node in enumerate(ast.walk(tree)):
-        for new in _replacements(node, names):
+        for new in replacements(node):
             clone = copy.deepcopy(tree)
             source = ast.unparse(_Swap(list(ast.walk(clone))[position], new).visit(clone))
             if source not in seen:
                 seen.add(source)
-                pairs = zip(original.splitlines(), source.splitlines(), strict=True)
-                old, line = next((old, line) for old, line in pairs if old != line)
-                label = f"delete {old.strip()}" if line.strip() == "pass" else line.strip()
-                yield label, compiled(algorithm, source)
+                pairs = enumerate(zip(original.splitlines(), source.splitlines(), strict=True), 1)
+                n, (old, line) = next((n, pair) for n, pair in pairs if pair[0] != pair[1])
+                yield n, f"delete {old.strip()}" if line.strip() == "pass" else line.strip(), source
+
+
+def mutants(algorithm):
+    """Pairs of the changed line and the function."""
+    text = SOURCES[algorithm]
+    names = {node.id for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Name)}
+    for _, label, source in mutated(text, lambda node: _replacements(node, names)):
+        yield label, compiled(algorithm, source)

@@ -12,7 +12,7 @@ from rmsproof_spec import trajectory
 from rmsproof_spec.proofs import theorems
 
 SPEC = Path(__file__).with_name("SPEC.md")
-ALL_FAMILIES = {*FAMILIES, *EXTENSIONS, *BEHAVIOURS, "lengths", "defaults"}
+ALL_FAMILIES = {*FAMILIES, *EXTENSIONS, *BEHAVIOURS, "lengths", "defaults", "crossed"}
 
 # Each requirement's theorems, and its families of cases.
 EVIDENCE = {
@@ -47,17 +47,19 @@ EVIDENCE = {
     "R16": ("band-flags-*", "gradient-range parameter-range"),
     "R17": ("*-band", "hazard"),
     "R18": ("", "mixed lengths"),
-    "R19": ("", "shapes"),
-    "R20": ("", "tensors groups instances"),
+    "R19": ("", "shapes strides tensor-lr"),
+    "R20": ("", "tensors formats groups instances"),
     "R21": ("", "absent late"),
     "R22": ("", "resume given-accumulator"),
     "R23": ("*-zero-gradient", "sparse"),
     "R24": ("", "*"),
+    "R25": ("", "crossed combined"),
+    "R26": ("", "*"),
     "E1": ("", "maximize combined"),
     "E2": ("", "lr-decay combined"),
     "E3": ("", "weight-decay combined"),
     "E4": ("*-not-nonzero-start", "start combined"),
-    "E5": ("centred-variance-nonnegative", "centered combined"),
+    "E5": ("centred-variance-nonnegative", "centered combined hazard"),
     "E6": ("momentum-constant-rate", "momentum combined"),
     "A1": ("", "settings zeros constant long"),
     "A2": ("", "settings exact-arithmetic"),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import rmsproof
 from rmsproof.model.job import Job, Tensor
@@ -47,6 +48,26 @@ def test_a_result_that_depends_on_position(library, dtype, path, g, eps, length,
 def test_eps_underflows_in_float16(library, path):
     assert np.isnan(trace(library, "rmsprop", "float16", [[0]], path, rho=0.9, eps=1e-8).x[1, 0])
     assert hazards(library, "rmsprop", "float16")["eps-underflows", path].cause == "not-finite"
+
+
+def test_fused_adagrad_ignores_a_gradients_strides():
+    def stepped(**path):
+        p = torch.zeros(4, 5).t().requires_grad_()
+        p.grad = torch.arange(20.0).reshape(5, 4) - 10
+        torch.optim.Adagrad([p], lr=0.1, eps=1, **path).step()
+        return p.detach()
+
+    assert (stepped(fused=True) - stepped(foreach=False)).abs().max() > 0.1
+    report = rmsproof.check("torch", "adagrad", "float32", cases=("strides", "shapes"))
+    assert {(r.family, r.path) for r in report.failures} == {("strides", "fused")}
+
+
+def test_a_centred_variance_rounds_below_zero():
+    grads = [np.linspace(1, 2, 64)] * 200
+    x = trace("torch", "rmsprop", "float32", grads, "for-loop", rho=0.9, eps=1e-8, centered=True).x
+    assert np.isnan(x[-1]).any()
+    found = hazards("torch", "rmsprop", "float32")
+    assert found["centred-variance-negative", "for-loop"].cause == "not-finite"
 
 
 def test_the_accumulator_stalls_in_bfloat16():

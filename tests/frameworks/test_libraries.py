@@ -7,6 +7,7 @@ import pytest
 
 import rmsproof
 from rmsproof.model.options import Options
+from rmsproof.render.summary import headline
 from rmsproof.targets import open_target
 from rmsproof.targets.discovery import easy_job
 
@@ -23,9 +24,13 @@ def paths(report):
     return {result.path for result in report.results if result.status == "pass"}
 
 
-def test_torch_conforms_in_every_format_with_hazards():
-    report = rmsproof.check("torch")
-    assert report.passed, report
+def test_torch_conforms_in_every_format_but_for_hazards_and_fused_strides():
+    report = rmsproof.check("torch", ("rmsprop", "adagrad"))
+    assert {(r.algorithm, r.path) for r in report.failures} == {("adagrad", "fused")}, report
+    assert all("x-transposed" in r.case or "g-transposed" in r.case for r in report.failures)
+    assert "on the fused path, in the strides and crossed cases; the rest passes" in headline(
+        report
+    )
     assert len({(r.algorithm, r.dtype) for r in report.results if r.status == "pass"}) == 8
     assert {"float16", "bfloat16"} <= {hazard.dtype for hazard in report.hazards}
     assert paths(report) == {"for-loop", "foreach", "fused"}
@@ -71,7 +76,7 @@ def test_against_the_reference(library, algorithm, found):
 @pytest.mark.parametrize(
     ("library", "dialect", "code_paths", "failing"),
     [
-        ("torch", "torch", {"for-loop", "foreach", "fused"}, set()),
+        ("torch", "torch", {"for-loop", "foreach", "fused"}, {"strides", "crossed"}),
         ("optax", "optax", {"eager", "jit"}, set()),
         ("keras", "keras", {"eager", "jit"}, set()),
         ("mlx", "mlx", {"eager", "compiled"}, set()),
@@ -79,13 +84,13 @@ def test_against_the_reference(library, algorithm, found):
         ("onnx", "onnx", {""}, set()),
         ("timm", "timm", {"for-loop", "foreach"}, {"rho", "spike"}),
         ("tensorflow", "tensorflow", {"dense", "sparse", "jit"}, {"rho", "spike"}),
-        ("tensorflow", "tf1", {"dense", "sparse"}, {"spike", "sparse"}),
+        ("tensorflow", "tf1", {"dense", "sparse"}, {"spike", "sparse", "crossed"}),
     ],
 )
 def test_in_its_own_dialect(library, dialect, code_paths, failing):
     report = rmsproof.check(library, dtype="float32", dialect=dialect, cases=SHORT)
     assert {result.family for result in report.failures} == failing, report
-    assert ("accumulator-cancels" in findings(report)) == bool(failing)
+    assert ("accumulator-cancels" in findings(report)) == ("spike" in failing)
     assert paths(report) == code_paths
 
 
