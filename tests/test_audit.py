@@ -217,6 +217,19 @@ def test_a_run_that_is_mostly_not_finite_or_never_moves_is_not_checked():
     assert (report.exit_status, report.zero_steps) == (2, 222) and "nothing moved" in str(report)
 
 
+def test_steps_that_agree_by_chance_where_there_is_no_band_make_no_pass():
+    x, grads = recorded("float16", rounds=20, shape=(200,))
+    grads, settings = grads / 64, SETTINGS | {"eps": 1e-8}  # g² and ε both underflow
+
+    def report(**fault):
+        wide = train(x[0].astype(np.float32), grads.astype(np.float32), **settings | fault)
+        return audit(wide.astype(np.float16), grads, **settings)
+
+    right, wrong = report(), report(momentum=0.9)
+    assert right.passed and right.judged_share > 0.5
+    assert (wrong.exit_status, wrong.violations) == (2, 0) and wrong.judged > 100
+
+
 def test_zero_steps_are_shown_apart():
     x, grads = recorded(shape=(40,))
     grads[:, 10:] = 0

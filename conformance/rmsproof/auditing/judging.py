@@ -127,7 +127,7 @@ class Judge:
         if not bands:
             return Verdicts(bins, None, _NO_EVENTS)
 
-        places = np.flatnonzero(bins == Bin.LEFT)
+        places = np.flatnonzero(bins == Bin.LEFT.value)
         if not len(places):
             return Verdicts(bins, places, _NO_EVENTS)
         index = np.divmod(places, bins.shape[1])

@@ -79,7 +79,9 @@ def _flat(rows: Array) -> tuple[Array, int]:
         rows = rows.view(np.uint16)
     pitch = rows.strides[0] // size
     length = (len(rows) - 1) * pitch + rows.shape[1]
-    return as_strided(rows, (length,), (size,), writeable=False), pitch
+    flat = rows[0] if len(rows) == 1 else as_strided(rows, (length,), (size,))
+    flat.flags.writeable = False  # or each mixture of writable streams would be compiled anew
+    return flat, pitch
 
 
 @cache

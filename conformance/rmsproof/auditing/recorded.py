@@ -20,12 +20,10 @@ from ..model.options import dtypes_named, load_dialect
 from . import explaining
 from .recordings import Recording, from_arrays, from_file, part_of, recording
 from .report import AuditReport, TalliedTensor, reported
-from .settings import rule_for
+from .settings import TRIAL, rule_for
 from .sweep import stepped_rounds, tallied
 from .tally import Tally
 from .traces import read_trace
-
-TRIAL = 64  # columns of each tensor that show which convention to try first
 
 
 def audit(

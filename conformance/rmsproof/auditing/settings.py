@@ -8,6 +8,8 @@ from rmsproof_spec.rules import RULES, Rule, Settings
 
 from ..errors import UsageError
 
+TRIAL = 64  # columns of each tensor on which the conventions that a dialect allows are tried first
+
 
 def convention_of(dialect: Dialect, rule: Rule, settings: Mapping[str, float] = {}) -> Convention:
     """It must define these settings."""

@@ -51,8 +51,8 @@ def skipped(
             t, column = rounds[k], columns[k]
             at = tensor.streams(slice(t, t + 1), slice(column, column + 1))
             values = (float(at[name][0, 0]) for name in ("x", "g", "after"))
-            event = Event(earlier + t, column, Kind.NOT_FINITE_INPUT, "x", *values)
-            tally.note(np.array([event], EVENT))
+            event = Event(t, 0, Kind.NOT_FINITE_INPUT, "x", *values)
+            tally.note(np.array([event], EVENT), earlier, np.array([column]))
     return list(skips)
 
 

@@ -95,11 +95,18 @@ class AuditSummary(Struct, frozen=True, kw_only=True):
             return self.unchecked
         if 2 * (self.unjudged.not_finite + self.unjudged.skipped) > self.updates:
             return "most updates had inputs that were not finite"
-        if self.judged > self.zero_steps:
-            return ""
-        return (
-            "nothing moved" if 0 < self.judged == self.updates else "no step could be vouched for"
-        )
+        moving = self.judged - self.zero_steps
+        if not moving:
+            return (
+                "nothing moved"
+                if 0 < self.judged == self.updates
+                else "no step could be vouched for"
+            )
+        if (
+            self.unjudged.void > moving
+        ):  # so a wrong optimizer could not fail, and may agree by chance
+            return "more steps had no band to hold them to than could be judged"
+        return ""
 
     @property
     def exit_status(self) -> int:

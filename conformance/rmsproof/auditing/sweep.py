@@ -85,16 +85,12 @@ class _Sweep:
         states = self.judge.start(last, {**r.settings, **given}, len(columns))
         for t, tile in self._tiles(index, max(1, TILE[last] // len(columns))):
             bins, latest, events = self.judge.verdicts(tile, states)
-            counted, unsettled = bins if latest is None else bins.take(latest), tally.bins[Bin.LEFT]
+            counted, earlier = bins if latest is None else bins.take(latest), tally.left
             tally.count(counted)
-            unsettled = tally.bins[Bin.LEFT] - unsettled
-            if unsettled:
-                left |= bins.min(axis=0) == Bin.LEFT
-            if len(events):
-                events["round"] += t
-                events["column"] = np.asarray(columns)[events["column"]]
-                tally.note(events)
-            done(counted.size - int(unsettled))
+            tally.note(events, t, columns)
+            if unsettled := tally.left - earlier:
+                left |= bins.min(axis=0) == Bin.LEFT.value
+            done(counted.size - unsettled)
         places = np.flatnonzero(left)
         return columns.start + places if isinstance(columns, range) else columns[places]
 

@@ -62,11 +62,15 @@ EVENT = np.dtype(list(zip(Event._fields, [int, int, int, object, *[float] * 6], 
 
 class Tally:
     def __init__(self) -> None:
-        self.bins = np.zeros(max(Bin) + 1, np.int64)
+        self.bins = np.zeros(Bin.SKIPPED + 1, np.int64)
         self.kinds = Counter[int]()
         self.first: dict[int, Event] = {}  # of each kind
         self.worst: Event | None = None  # of the violations
         self.suspects: dict[int, int] = {}  # the round in which each of these columns first failed
+
+    @property
+    def left(self) -> int:
+        return int(self.bins[Bin.LEFT])
 
     @property
     def updates(self) -> int:
@@ -82,13 +86,15 @@ class Tally:
 
     def count(self, bins: Array) -> None:
         # Nearly all are in the first few, and comparing bytes is far quicker than `bincount`.
-        for value in range(bins.min(initial=Bin.ERROR), Bin.ERROR + 1):
+        most = bins.max(initial=0)
+        for value in range(bins.min(initial=most), min(most, Bin.ERROR) + 1):
             self.bins[value] += np.count_nonzero(bins == value)
-        rare = bins.take(np.flatnonzero(bins > Bin.ERROR.value))
-        self.bins += np.bincount(rare, minlength=len(self.bins))
+        if most > Bin.ERROR:
+            rare = bins.take(np.flatnonzero(bins > Bin.ERROR.value))
+            self.bins += np.bincount(rare, minlength=len(self.bins))
 
-    def note(self, events: Array) -> None:
-        """Take these records of `EVENT`, which are in order."""
+    def note(self, events: Array, first_round: int, columns: range | Array) -> None:
+        """Take these records of `EVENT`, in order, from a tile of these columns and rounds."""
         if not len(events):
             return
         kinds, firsts, counts = np.unique(events["kind"], return_index=True, return_counts=True)
@@ -96,7 +102,8 @@ class Tally:
         failing = np.flatnonzero(events["kind"] == Kind.VIOLATION)
         worst = [failing[events["beyond"][failing].argmax()]] if len(failing) else []
         shown = (events[i].item() for i in (*firsts, *worst, *failing[:SUSPECTS]))
-        self._keep([Event(*record) for record in shown], {})
+        placed = [Event(first_round + t, int(columns[j]), *rest) for t, j, *rest in shown]
+        self._keep(placed, {})
 
     def add(self, other: "Tally") -> None:
         self.bins += other.bins

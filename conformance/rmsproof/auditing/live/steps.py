@@ -1,90 +1,97 @@
 """Judging one step of many parameters."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from rmsproof_spec.formats import Array
-from rmsproof_spec.rules import Settings
 
 from ..judging import Judge, Schedule, Test, Tile
 from ..tally import Bin, Tally
 
 STRIP = 1 << 16  # updates that the bands take in one call
 WITNESS_STRIP = 1 << 20
+WORTH_THREADS = 1 << 19
 
-schedule_of = lru_cache(256)(lambda settings, lr, taken: Schedule(settings, np.array([lr]), taken))
+
+class Step(NamedTuple):
+    """Of one tensor, under one formula."""
+
+    judge: Judge
+    schedule: Schedule
+    streams: Mapping[str, Array]  # (1, size) each
+    carried: (
+        list[list[Array]] | None
+    )  # the tests' state for each strip, unless the optimizer's serves
+
+    def columns(self, part: slice) -> "Step":
+        return self._replace(streams={name: row[:, part] for name, row in self.streams.items()})
 
 
 class _Leftover(NamedTuple):
-    tally: Tally
+    step: Step
     columns: Array
-    streams: Mapping[str, Array]
+    tally: Tally
 
 
-class StepJudging:
+def tallied(steps: Sequence[Step], number: int, pool: Executor) -> list[Tally]:
     """What the witness leaves of a tensor is little, so the bands take that of many at once."""
+    each = pool.map if sum(step.streams["x"].size for step in steps) >= WORTH_THREADS else map
+    tallies, waiting = [Tally() for _ in steps], defaultdict[object, list[_Leftover]](list)
+    strips = [
+        (step, range(start, min(start + width, size)), tally)
+        for step, tally in zip(steps, tallies, strict=True)
+        for size, width in [(step.streams["x"].size, STRIP if step.carried else WITNESS_STRIP)]
+        for start in range(0, size, width)
+    ]
+    results = each(lambda strip: _strip(strip[0], strip[1], number), strips)
+    for (step, _, tally), (counted, left) in zip(strips, results, strict=True):
+        tally.add(counted)
+        for k in range(0, len(left), STRIP):
+            waiting[step.judge, step.schedule].append(_Leftover(step, left[k : k + STRIP], tally))
+    batches = [batch for alike in waiting.values() for batch in _batches(alike)]
+    for batch, settled in zip(batches, each(partial(_settled, number), batches), strict=True):
+        for leftover, counted in zip(batch, settled, strict=True):
+            leftover.tally.add(counted)
+    return tallies
 
-    def __init__(self, number: int) -> None:
-        self.number = number  # of earlier rounds
-        self._waiting: dict[tuple[Judge, Schedule], list[_Leftover]] = defaultdict(list)
 
-    def begin(
-        self,
-        judge: Judge,
-        settings: Settings,
-        lr: float,
-        taken: int,
-        streams: Mapping[str, Array],
-        carried: list[list[Array]] | None,
-    ) -> Tally:
-        """The tally of one tensor, which is complete after `finish`."""
-        schedule = schedule_of(settings, lr, taken if judge.counts_rounds else 0)
-        tally, width = Tally(), WITNESS_STRIP if carried is None else STRIP
-        for k, start in enumerate(range(0, streams["x"].size, width)):
-            part = {name: row[:, start : start + width] for name, row in streams.items()}
-            size = part["x"].size
-            states = [np.empty((0, size))] if carried is None else carried[k]
-            bins, _, events = judge.verdicts(Tile(schedule, slice(1), part), states)
-            self._keep(tally, bins, events, range(start, start + size))
-            if carried is None and bins.min() == Bin.LEFT:
-                left = np.flatnonzero(bins == Bin.LEFT)
-                for piece in np.split(left, range(STRIP, len(left), STRIP)):
-                    values = {name: row.take(piece, axis=1) for name, row in part.items()}
-                    self._wait(judge, schedule, _Leftover(tally, start + piece, values))
-        return tally
+def _strip(step: Step, columns: range, number: int) -> tuple[Tally, Array]:
+    """Its tally, and the columns that are left. A carried band must see them all, and leaves none."""
+    streams = step.columns(slice(columns.start, columns.stop)).streams
+    states = step.carried[columns.start // STRIP] if step.carried else [np.empty((0, len(columns)))]
+    bins, _, events = step.judge.verdicts(Tile(step.schedule, slice(1), streams), states)
+    tally = Tally()
+    tally.count(bins)
+    tally.note(events, number, columns)
+    return tally, columns.start + np.flatnonzero(bins == Bin.LEFT.value if tally.left else [])
 
-    def finish(self) -> None:
-        for key in list(self._waiting):
-            self._settle(*key)
 
-    def _wait(self, judge: Judge, schedule: Schedule, leftover: _Leftover) -> None:
-        waiting = self._waiting[judge, schedule]
-        waiting.append(leftover)
-        if sum(len(other.columns) for other in waiting) >= STRIP:
-            self._settle(judge, schedule)
+def _batches(leftovers: list[_Leftover]) -> Iterator[list[_Leftover]]:
+    batch, size = [], 0
+    for leftover in leftovers:
+        batch.append(leftover)
+        size += len(leftover.columns)
+        if size >= STRIP or leftover is leftovers[-1]:
+            yield batch
+            batch, size = [], 0
 
-    def _settle(self, judge: Judge, schedule: Schedule) -> None:
-        waiting = self._waiting.pop((judge, schedule))
-        streams = {
-            name: np.concatenate([w.streams[name] for w in waiting], axis=1, dtype=np.float64)
-            for name in waiting[0].streams
-        }
-        states = judge.start(Test.NATIVE, {}, streams["x"].size)
-        bins, _, events = judge.verdicts(Tile(schedule, slice(1), streams), states)
-        start = 0
-        for tally, columns, _ in waiting:
-            own = events[slice(*np.searchsorted(events["column"], [start, start + len(columns)]))]
-            own = own.copy()
-            own["column"] -= start
-            self._keep(tally, bins[0, start : start + len(columns)], own, columns)
-            start += len(columns)
 
-    def _keep(self, tally: Tally, bins: Array, events: Array, columns: range | Array) -> None:
-        tally.count(bins)
-        if len(events):
-            events["round"], events["column"] = self.number, np.asarray(columns)[events["column"]]
-            tally.note(events)
+def _settled(number: int, batch: list[_Leftover]) -> list[Tally]:
+    judge, schedule, names, _ = batch[0].step
+    rows = {name: [v.step.streams[name].take(v.columns, axis=1) for v in batch] for name in names}
+    streams = {name: np.hstack(parts, dtype=np.float64) for name, parts in rows.items()}
+    states = judge.start(Test.NATIVE, {}, streams["x"].size)
+    (bins,), _, events = judge.verdicts(Tile(schedule, slice(1), streams), states)
+    columns = np.concatenate([leftover.columns for leftover in batch])
+    ends = np.cumsum([len(leftover.columns) for leftover in batch])[:-1]
+    tallies = [Tally() for _ in batch]
+    amiss = np.split(events, np.searchsorted(events["column"], ends))
+    for tally, own_bins, own_events in zip(tallies, np.split(bins, ends), amiss, strict=True):
+        tally.count(own_bins)
+        tally.note(own_events, number, columns)
+    return tallies

@@ -1,6 +1,7 @@
 """One parameter of a watched optimizer: copied before each step, and read after it."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,25 @@ from rmsproof_spec.rules import Rule, Settings, begin
 
 from ...model.observation import Observation
 from ..explaining import ROUNDS_AFTER, observation, sampled_columns
-from ..judging import Judge, Plan, Test, after_key, before_key, judge_for
+from ..judging import Judge, Plan, Schedule, Test, after_key, before_key, judge_for
+from ..skipping import GLANCE
 from ..tally import EVENT, Bin, Kind, Tally
 from .groups import keys_of
-from .steps import STRIP
+from .steps import STRIP, Step
 
 SAMPLED_ROUNDS = 64  # from the first watched step, so that a diagnosis sees the run begin
 _FORMATS = {getattr(torch, name): fmt for name, fmt in FORMATS.items()}
 _BITS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+@lru_cache(256)
+def _schedule(settings: Settings, lr: float, taken: int) -> Schedule:
+    return Schedule(settings, np.array([lr]), taken)
+
+
+@lru_cache(256)
+def _state_keys(rule: Rule, present: tuple[str, ...]) -> dict[str, str]:
+    return keys_of(rule.state, present)
 
 
 class Unwatchable(Exception):
@@ -87,7 +99,8 @@ class Track:
 
     # ---- Around the optimizer's step
 
-    def before(self, state: Mapping[str, Any]) -> None:
+    def before(self, state: Mapping[str, Any], lr: float, settings: Settings) -> None:
+        self.lr, self.settings, self.extensions = lr, settings, self.rule.extensions(settings)
         self.rows = {"x": self._copy("x", self.parameter)}
         if (g := self.parameter.grad) is None:
             return
@@ -105,6 +118,9 @@ class Track:
             for slot, values in self._exposed(state).items():
                 self.rows[after_key(slot)] = self._view(after_key(slot), values)
 
+    def moves_at_a_glance(self) -> bool:
+        return self.rows["x"][0, :GLANCE].tobytes() != self.rows["after"][0, :GLANCE].tobytes()
+
     def stillness(self, number: int) -> Tally:
         """The violations of a parameter that had no gradient, and so must not have moved."""
         (before,), (after,), tally = self.rows["x"], self.rows["after"], Tally()
@@ -112,38 +128,43 @@ class Track:
         changed = np.flatnonzero(before.view(bits) != after.view(bits))
         before, after = (row[changed].astype(np.float64) for row in (before, after))
         events = np.zeros(len(changed), EVENT)
-        events["round"], events["column"], events["kind"] = number, changed, Kind.VIOLATION
+        events["column"], events["kind"] = changed, Kind.VIOLATION
         events["quantity"], events["observed"], events["beyond"] = "x", after, np.inf
         events["x"] = events["lo"] = events["hi"] = before
-        tally.note(events[(before != after) & ~np.isnan(before)])
+        tally.note(events[(before != after) & ~np.isnan(before)], number, range(self.size))
         tally.bins[Bin.ZERO] = tally.violations
         return tally
 
-    def judge(self, formula: Formula, settings: Settings) -> tuple[Judge, dict[str, Array]]:
-        """The judge of this step, and its streams. Where no state is exposed, `carried` has ours."""
+    def step(self, formula: Formula) -> Step:
+        """From the optimizer's own state where all of it is exposed, and else from ours."""
         streams = {name: self.rows[name] for name in ("x", "after", "g")}
-        judge = judge_for(Plan(formula, self.format, tuple(settings)))
-        if not all(after_key(slot) in self.rows for slot in judge.slots):
-            self._carry(judge, settings)
-            return judge, streams
-        for slot in judge.slots:
+        judge, carried = judge_for(Plan(formula, self.format, tuple(self.settings))), None
+        if all(after_key(slot) in self.rows for slot in judge.slots):
+            judge = judge_for(replace(judge.plan, given=judge.slots, exposed=True))
+        else:
+            carried = self._carried(judge)
+        for slot in judge.plan.given:
             before, after = self.rows.get(before_key(slot)), self.rows[after_key(slot)]
             if before is None:
-                before = np.full_like(after, begin(judge.rule, Floating(), settings)[1][slot])
+                before = np.full_like(after, begin(judge.rule, Floating(), self.settings)[1][slot])
             streams |= {before_key(slot): before, after_key(slot): after}
-        return judge_for(replace(judge.plan, given=judge.slots, exposed=True)), streams
+        schedule = _schedule(self.settings, self.lr, self.taken if judge.counts_rounds else 0)
+        return Step(judge, schedule, streams, carried)
 
-    def stepped(self, lr: float, settings: Settings, judge: Judge, tally: Tally) -> None:
+    def stepped(self, judge: Judge, tally: Tally) -> None:
         """Extend the samples. One begins with the watch, and one at the first violation."""
         failing = bool(tally.suspects) and not self.failed
         slots = () if self.fresh else judge.plan.given
         whole = slots and all(before_key(slot) in self.rows for slot in slots)
         if (failing or not self.samples) and (self.fresh or (whole and not judge.counts_rounds)):
             state = {slot: self.rows[before_key(slot)] for slot in slots}
-            rounds = ROUNDS_AFTER if failing else SAMPLED_ROUNDS
-            self.samples.append(Sample(sampled_columns(tally, self.size), rounds, settings, state))
+            columns, rounds = (
+                sampled_columns(tally, self.size),
+                ROUNDS_AFTER if failing else SAMPLED_ROUNDS,
+            )
+            self.samples.append(Sample(columns, rounds, self.settings, state))
         for sample in self.samples:
-            sample.extend(lr, settings, self.rows)
+            sample.extend(self.lr, self.settings, self.rows)
         self.failed, self.fresh, self.taken = self.failed or failing, False, self.taken + 1
 
     def observations(self, rule: Rule) -> list[Observation]:
@@ -154,15 +175,16 @@ class Track:
             found.append(observation(rule, dtype, sample.settings, lr, x, grads, sample.state))
         return found
 
-    def _carry(self, judge: Judge, settings: Settings) -> None:
+    def _carried(self, judge: Judge) -> list[list[Array]]:
         if self.fresh:
             widths = (min(STRIP, self.size - start) for start in range(0, self.size, STRIP))
-            self.carried[judge.plan] = [judge.start(Test.NATIVE, settings, n) for n in widths]
+            self.carried[judge.plan] = [judge.start(Test.NATIVE, self.settings, n) for n in widths]
         if judge.plan not in self.carried:
             raise Unwatchable(
                 "its state is not under the usual names, so it must be watched from its first "
                 "step, with the same extensions throughout"
             )
+        return self.carried[judge.plan]
 
     # ---- Tensors as rows
 
@@ -173,7 +195,7 @@ class Track:
             for key, v in (state.items() if self.own_state else ())
             if isinstance(v, torch.Tensor) and v.shape == self.shape and v.dtype in _FORMATS
         }
-        return {slot: alike[key] for slot, key in keys_of(self.rule.state, alike).items()}
+        return {slot: alike[key] for slot, key in _state_keys(self.rule, tuple(alike)).items()}
 
     def _copy(self, name: str, values: Any) -> Array:
         ordered = values.permute(self.order) if self.order else values

@@ -3,6 +3,7 @@
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
 from types import FrameType
@@ -10,17 +11,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from rmsproof_spec.deviations import Formula
 from rmsproof_spec.dialects import Dialect
-from rmsproof_spec.rules import Settings
 
 from ...errors import UsageError
 from ...model.options import load_dialect
 from .. import explaining
 from ..report import AuditReport, TalliedTensor, reported
-from ..settings import convention_of
+from ..settings import TRIAL, convention_of
 from ..skipping import skipped
 from ..tally import Tally
 from .groups import Groups
-from .steps import StepJudging
+from .steps import Step, tallied
 
 if TYPE_CHECKING:
     from .tracks import Track
@@ -36,12 +36,30 @@ class _Account(NamedTuple):
     formula: Formula
 
 
+def _account(
+    track: "Track", formula: Formula, extensions: frozenset[str] | None = None
+) -> _Account:
+    extensions = track.extensions if extensions is None else extensions
+    return _Account(track, extensions, _under(formula, extensions))
+
+
+def _tallies_under(
+    formula: Formula, tallies: Mapping[_Account, Tally]
+) -> Iterator[tuple["Track", Tally]]:
+    for account, tally in tallies.items():
+        if account.formula == _under(formula, account.extensions):
+            yield account.track, tally
+
+
 class Watch:
     """Judges each step from its making until `close`, or the end of its `with` block."""
 
     def __init__(
         self, optimizer: Any, groups: Groups, strict: bool, own_state: bool, model: Any
     ) -> None:
+        import torch
+
+        self._pool = ThreadPoolExecutor(torch.get_num_threads())
         self.optimizer, self.groups, self.rule = optimizer, groups, groups.rule
         self.strict, self.own_state = strict, own_state
         self.formulas = convention_of(groups.dialect, self.rule).formulas(
@@ -53,7 +71,7 @@ class Watch:
         self.rounds = 0
         self._tracks: dict[Any, Track | None] = {}  # None: it cannot be judged
         self._tallies: dict[_Account, Tally] = defaultdict(Tally)
-        self._stepping: list[tuple[Track, float, Settings]] = []
+        self._stepping: list[Track] = []
         self._unchecked = ""
         self._frame: FrameType | None = None  # of the outermost `step` that is under way
         self._report: AuditReport | None = None
@@ -75,6 +93,7 @@ class Watch:
     def close(self) -> None:
         for hook in self._hooks:
             hook.remove()
+        self._pool.shutdown()
         self._forget()
 
     def _forget(self) -> None:
@@ -88,7 +107,7 @@ class Watch:
             if (frame := frame.f_back) is self._frame:
                 return None  # a subclass is calling its base's `step`
         if self._frame:  # the last step never ended, and may have been a parameter's first
-            for track, _, _ in self._stepping:
+            for track in self._stepping:
                 if track.fresh and self._tracks.get(track.parameter):
                     track.release()
                     del self._tracks[track.parameter]
@@ -139,8 +158,8 @@ class Watch:
                         except Unwatchable as reason:
                             self._give_up(p, name, reason)
                     if (track := self._tracks[p]) and track.size:
-                        track.before(own)
-                        self._stepping.append((track, lr, settings))
+                        track.before(own, lr, settings)
+                        self._stepping.append(track)
 
     def _give_up(self, parameter: Any, name: str, reason: object) -> None:
         self._tracks[parameter], self._unchecked = None, f"{name}: {reason}"
@@ -152,7 +171,7 @@ class Watch:
         try:
             self._judge()
         except BaseException:
-            for track, _, _ in self._stepping:
+            for track in self._stepping:
                 if track.carried:  # which may have missed this round
                     self._give_up(track.parameter, track.name, "a step was interrupted")
             raise
@@ -164,59 +183,57 @@ class Watch:
         from .tracks import Unwatchable
 
         with torch.no_grad():
-            for track, _, _ in self._stepping:
+            for track in self._stepping:
                 track.after(self.optimizer.state.get(track.parameter, {}))
-        step, judging, stepped = dict[_Account, Tally](), StepJudging(self.rounds), []
-        for track, lr, settings in self._moving(step):
-            extensions, judges = self.rule.extensions(settings), {}
+        moving, steps = self._moving(), dict[_Account, Step]()
+        for track in moving:
             try:
-                for formula in dict.fromkeys(_under(f, extensions) for f in self.formulas):
-                    judge, streams = judges[formula] = track.judge(formula, settings)
-                    carried = track.carried.get(judge.plan)
-                    tally = judging.begin(judge, settings, lr, track.taken, streams, carried)
-                    step[_Account(track, extensions, formula)] = tally
-                stepped.append((track, lr, settings, extensions, judges))
+                accounts = dict.fromkeys(_account(track, formula) for formula in self.formulas)
+                steps |= {account: track.step(account.formula) for account in accounts}
             except Unwatchable as reason:
                 self._give_up(track.parameter, track.name, reason)
-        judging.finish()
-        self._count(step)
-        for track, lr, settings, extensions, judges in stepped:
-            formula = _under(self.formulas[0], extensions)
-            track.stepped(
-                lr, settings, judges[formula][0], step[_Account(track, extensions, formula)]
-            )
-        for track, _, _ in self._stepping:
+        if len(steps) > len(moving) and not any(step.carried for step in steps.values()):
+            steps = self._after_trial(steps)
+        tallies = dict(zip(steps, tallied([*steps.values()], self.rounds, self._pool), strict=True))
+        for account, tally in tallies.items():
+            self._tallies[account].add(tally)
+        if any(tally.violations for tally in tallies.values()):
+            self._keep_best(self._tallies)
+        for track in moving:
+            if (account := _account(track, self.formulas[0])) in steps:
+                track.stepped(steps[account].judge, tallies[account])
+        for track in self._stepping:
             track.rows = {}  # which would keep the optimizer's tensors alive
         self.rounds += 1
 
-    def _moving(self, step: dict[_Account, Tally]) -> list[tuple["Track", float, Settings]]:
-        """Those that had a gradient and did not skip the round. The others are entered in `step`."""
-        plain, given = _under(self.formulas[0], frozenset()), []
-        for track, lr, settings in self._stepping:
-            if "g" in track.rows:
-                given.append((track, lr, settings))
-            elif (tally := track.stillness(self.rounds)).violations:
-                step[_Account(track, frozenset(), plain)] = tally
-        tracks, tallies, moving = [track for track, _, _ in given], [Tally() for _ in given], []
-        skips = skipped(tracks, tallies, range(1), self.rounds)
-        for entry, tally, (skip,) in zip(given, tallies, skips, strict=True):
-            if skip:
-                step[_Account(entry[0], frozenset(), plain)] = tally
-            else:
-                moving.append(entry)
-        return moving
+    def _moving(self) -> list["Track"]:
+        """Those that had a gradient and did not skip the round. The others are counted here."""
+        given = [track for track in self._stepping if "g" in track.rows]
+        idle = {t: t.stillness(self.rounds) for t in self._stepping if "g" not in t.rows}
+        # Of those that plainly moved, one is enough to show that not all stood still.
+        moving = [track for track in given if track.moves_at_a_glance()]
+        others = {track: Tally() for track in (*moving[:1], *set(given).difference(moving))}
+        skipped(list(others), list(others.values()), range(1), self.rounds)
+        idle |= others
+        idle = {
+            track: idle[track] for track in self._stepping if track in idle and idle[track].updates
+        }
+        for track, tally in idle.items():
+            self._tallies[_account(track, self.formulas[0], frozenset())].add(tally)
+        return [track for track in given if track not in idle]
 
-    def _count(self, step: Mapping[_Account, Tally]) -> None:
-        for account, tally in step.items():
-            self._tallies[account].add(tally)
-        if len(self.formulas) > 1 and any(tally.violations for tally in step.values()):
-            counts = {f: sum(t.violations for _, t in self._under(f)) for f in self.formulas}
-            self.formulas = [f for f, count in counts.items() if count == min(counts.values())]
+    def _after_trial(self, steps: Mapping[_Account, Step]) -> dict[_Account, Step]:
+        """A wrong convention would leave every update to the bands, and a few columns show it."""
+        trial = [step.columns(slice(TRIAL)) for step in steps.values()]
+        self._keep_best(dict(zip(steps, tallied(trial, self.rounds, self._pool), strict=True)))
+        kept = {_account(account.track, f) for account in steps for f in self.formulas}
+        return {account: step for account, step in steps.items() if account in kept}
 
-    def _under(self, formula: Formula) -> Iterator[tuple["Track", Tally]]:
-        for account, tally in self._tallies.items():
-            if account.formula == _under(formula, account.extensions):
-                yield account.track, tally
+    def _keep_best(self, tallies: Mapping[_Account, Tally]) -> None:
+        counts = {
+            f: sum(t.violations for _, t in _tallies_under(f, tallies)) for f in self.formulas
+        }
+        self.formulas = [f for f, count in counts.items() if count == min(counts.values())]
 
     @property
     def report(self) -> AuditReport:
@@ -227,7 +244,7 @@ class Watch:
     def _summary(self) -> AuditReport:
         by_parameter: dict[object, TalliedTensor] = {}  # a parameter may have had several tracks
         failing: dict[Track, None] = {}
-        for track, tally in self._under(self.formulas[0]):
+        for track, tally in _tallies_under(self.formulas[0], self._tallies):
             empty = TalliedTensor(track.name, track.shape, track.format.name, Tally(), track.order)
             key = (id(track.parameter), track.shape, track.dtype, track.order)
             by_parameter.setdefault(key, empty).tally.add(tally)
