@@ -3,6 +3,7 @@ import resource
 import subprocess
 import sys
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -258,7 +259,7 @@ def test_the_format_may_be_narrower_than_the_arrays():
         ({"rho": 1}, "rho: must be at least 0 and less than 1"),
         ({"rho": "0.99999999999999999999"}, "rho: must be at least 0 and less than 1"),
         ({"eps": "1e-999"}, "eps: must be positive"),
-        ({"rho": None}, "algorithm: say rmsprop or adagrad"),
+        ({"rho": None}, "algorithm: say one of rmsprop, adagrad"),
         ({"alpha": 0.9}, "alpha: rmsprop has no such setting"),
         ({"accumulator": np.zeros(3)}, r"accumulator has the shape \(3,\)"),
         ({"accumulator": np.full(37, -1.0)}, "accumulator must be finite, and not negative"),
@@ -361,6 +362,14 @@ def test_a_file_may_name_its_algorithm(tmp_path):
     x, grads = recorded(rho=None)
     np.savez(tmp_path / "run.npz", x=x, grads=grads, algorithm="AdaGrad", lr=0.01, eps=1e-3)
     assert cli("audit", tmp_path / "run.npz").status == 0
+
+
+def test_the_command_takes_a_rule_of_the_users_own(tmp_path):
+    rule = Path(__file__).parents[1] / "examples" / "rules" / "adadelta.py"
+    x = np.array([[0], [-np.sqrt(0.25) / np.sqrt(0.5 * 4 + 0.25) * 2]])
+    np.savez(tmp_path / "run.npz", x=x, grads=[[2.0]], lr=1, eps=0.25)
+    for rho, status in ((0.5, 0), (0.9, 1)):
+        assert cli("audit", tmp_path / "run.npz", "--rule", rule, "--rho", rho).status == status
 
 
 def test_a_tensors_name_stays_text(tmp_path):

@@ -92,6 +92,36 @@ def test_no_false_alarm_live_or_recorded_and_training_is_unchanged(kind, keyword
         assert own.report.passed or broken or "lr_decay" in keywords, own.report
 
 
+ADADELTA = Path(__file__).parents[2] / "examples" / "rules" / "adadelta.py"
+
+
+@pytest.mark.parametrize("dtype", DTYPES[:2])
+@pytest.mark.parametrize(
+    ("kind", "settings", "asked"),
+    [
+        (torch.optim.Adam, {"betas": (0.9, 0.99), "amsgrad": True}, {"algorithm": "adam"}),
+        (torch.optim.AdamW, {"betas": (0.5, 0.999), "weight_decay": 0.1}, {"algorithm": "adamw"}),
+        (torch.optim.Adadelta, {"rho": 0.9}, {"rule": ADADELTA}),
+    ],
+)
+def test_any_declared_rule_is_watched_and_audited(kind, settings, asked, dtype):
+    torch.manual_seed(0)
+    p, grads = nn.Parameter(0.02 * torch.randn(99, dtype=dtype)), torch.randn(12, 99, dtype=dtype)
+    settings, x = settings | {"lr": 0.05, "eps": 1e-6}, [p.detach().clone()]
+    optimizer, own = kind([p], **settings), {"rule": asked.get("rule")}
+    with (
+        rmsproof.watch(optimizer, **own) as right,
+        rmsproof.watch(optimizer, eps=1e-4, **own) as wrong,
+    ):
+        for p.grad in grads:
+            optimizer.step()
+            x.append(p.detach().clone())
+    for report in (right.report, rmsproof.audit(x, grads, **asked, **settings)):
+        assert report.passed and report.judged_share > 0.99, report
+    for report in (wrong.report, rmsproof.audit(x, grads, **asked, **settings | {"eps": 1e-4})):
+        assert report.exit_status == 1 and ids(report)[0].startswith("eps-"), report
+
+
 def test_groups_schedules_and_attaching_mid_run():
     model = network()
     groups = [
@@ -247,7 +277,7 @@ def test_what_cannot_be_judged_never_passes():
         assert watch.report.exit_status == 2
         train(model, optimizer, 2)
     assert watch.report.exit_status == 2 and "from its first step" in watch.report.unchecked
-    for other in (torch.optim.Adam(model.parameters()), torch.optim.SGD(model.parameters()), model):
+    for other in (torch.optim.SGD(model.parameters()), model):
         with pytest.raises(rmsproof.UsageError):
             rmsproof.watch(other)
 

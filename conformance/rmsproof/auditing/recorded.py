@@ -11,16 +11,17 @@ import numpy as np
 
 from rmsproof_spec.deviations import Formula
 from rmsproof_spec.dialects import Dialect, best_fit
+from rmsproof_spec.domain import rule_named
 from rmsproof_spec.formats import FORMATS
 from rmsproof_spec.rules import Rule
 
 from ..errors import UsageError
 from ..model.observation import Observation
-from ..model.options import dtypes_named, load_dialect
+from ..model.options import dtypes_named
 from . import explaining
 from .recordings import Recording, from_arrays, from_file, part_of, recording
 from .report import AuditReport, TalliedTensor, reported
-from .settings import TRIAL, rule_for
+from .settings import TRIAL, rule_asked, rule_with, unpaired
 from .sweep import stepped_rounds, tallied
 from .tally import Tally
 from .traces import read_trace
@@ -31,6 +32,7 @@ def audit(
     grads: Any = None,
     *,
     algorithm: str | None = None,
+    rule: str | Path | Rule | None = None,
     dtype: Any = None,
     dialect: str | Path | Dialect = "reference",
     strict: bool = False,
@@ -39,30 +41,31 @@ def audit(
 ) -> AuditReport:
     """Judge each step of a run: `x` is (T+1, …) and `grads` (T, …), or `x` is a trace's path.
 
-    The settings are `lr` (one, or T), `rho`, `eps`, the extensions, and a starting `accumulator`.
+    The settings are `lr` (one, or T), the rule's others, and a starting `accumulator`.
     For several tensors, pass `x`, `grads` and any setting that differs as mappings by name.
     `progress` hears how many updates were just judged, of how many, perhaps from another thread.
     """
-    notes, given = [], {name: value for name, value in settings.items() if value is not None}
+    given = unpaired({name: value for name, value in settings.items() if value is not None})
+    notes, (known, dialect) = [], rule_asked(algorithm, rule, dialect)
     if isinstance(x, str | os.PathLike):
         if grads is not None:
             raise UsageError("grads: a trace's file holds its own")
         arrays = dict(read_trace(Path(x)))
         if "algorithm" in arrays:
             stored = " ".join(map(str, arrays.pop("algorithm")[...].ravel()[:2]))
-            algorithm = algorithm or stored
-        tensors, unknown = from_file(arrays)
+            known = known or rule_named(stored)
+        tensors, unknown = from_file(arrays, known)
         tensors = {name: entries | given for name, entries in tensors.items()}
         if unknown:
             notes.append(f"these arrays mean nothing here, and were ignored: {', '.join(unknown)}")
     else:
         tensors = from_arrays(x=x, grads=grads, **given)
-    rule, dialect = rule_for(algorithm, chain(*tensors.values())), load_dialect(dialect)
+    known = known or rule_with(chain(*tensors.values()))
     formats = [FORMATS[spelt] for spelt in dtypes_named(dtype)]
     if len(formats) > 1:
         raise UsageError("dtype: a run has one format")
-    recordings = [recording(*item, dialect, rule, *formats) for item in tensors.items()]
-    return _audited(recordings, rule, dialect, strict, progress, notes)
+    recordings = [recording(*item, dialect, known, *formats) for item in tensors.items()]
+    return _audited(recordings, known, dialect, strict, progress, notes)
 
 
 def _audited(

@@ -12,21 +12,17 @@ from rmsproof_spec.deviations import Formula
 from rmsproof_spec.dialects import Dialect
 from rmsproof_spec.domain import nearest_float
 from rmsproof_spec.formats import BFLOAT16, FORMATS, Array, Format
-from rmsproof_spec.rules import SETTINGS, SLOTS, Rule, Settings
+from rmsproof_spec.rules import CORE_RULES, Rule, Settings
 
 from ..errors import UsageError
 from .judging import Plan, judge_for
 from .settings import checked, convention_of
 from .traces import NpyFile
 
-STARTS = tuple(
-    name for name, slot in SLOTS.items() if slot.needs is None
-)  # that a run may be given
-ENTRIES = ("x", "grads", *STARTS, *SETTINGS)
+START = "accumulator"  # the one slot that a run may be given
 CHUNK = 1 << 18  # numbers that are checked at once
-_ENTRY = re.compile(rf"(?:(?P<tensor>.+)[./])?(?P<entry>{'|'.join(ENTRIES)})", re.DOTALL)
 
-Entries: TypeAlias = dict[str, Any]  # one tensor's, by the names in `ENTRIES`
+Entries: TypeAlias = dict[str, Any]  # one tensor's arrays and settings
 Source: TypeAlias = Array | NpyFile  # perhaps a mapped file, in any layout
 
 
@@ -70,22 +66,25 @@ def part_of(source: Source, rounds: slice, columns: slice | Array) -> Array:
     return part.astype(fmt.dtype if fmt else np.float64, copy=False)
 
 
-def from_file(arrays: Mapping[str, Source]) -> tuple[dict[str, Entries], list[str]]:
+def from_file(
+    arrays: Mapping[str, Source], rule: Rule | None
+) -> tuple[dict[str, Entries], list[str]]:
     """Each tensor's entries, and the names that mean nothing. A bare setting is every tensor's."""
     if "version" in arrays and arrays["version"][...].ravel()[:2].tolist() != [1]:
         raise UsageError("version: this rmsproof reads traces of version 1 only")
+    settings = {n: v for r in (*CORE_RULES, rule) if r for n, v in r.settings.items()}
     tensors: dict[str, Entries] = {}
     unknown = []
     for name, values in arrays.items():
-        if match := _ENTRY.fullmatch(name):
-            single = match["entry"] in SETTINGS and math.prod(values.shape) == 1
-            tensors.setdefault(match["tensor"] or "", {})[match["entry"]] = (
-                _scalar(values[...], match["entry"]) if single else values
-            )
+        entry = re.split(r"[./]", name)[-1]
+        if entry in ("x", "grads", START, *settings) and name[: -len(entry)] not in (".", "/"):
+            single = entry in settings and math.prod(values.shape) == 1
+            entries = tensors.setdefault(name[: -len(entry) - 1], {})
+            entries[entry] = _scalar(values[...], settings[entry].is_switch) if single else values
         elif name != "version":
             unknown.append(name)
     bare = tensors.get("", {})
-    shared = {name: bare.pop(name) for name in SETTINGS if name in bare}
+    shared = {name: bare.pop(name) for name in settings if name in bare}
     tensors = {name or "x": shared | entries for name, entries in tensors.items() if entries}
     if not tensors:
         found = ", ".join(list(arrays)[:10]) or "none"
@@ -93,9 +92,9 @@ def from_file(arrays: Mapping[str, Source]) -> tuple[dict[str, Entries], list[st
     return tensors, unknown
 
 
-def _scalar(values: Array, name: str) -> Any:
+def _scalar(values: Array, is_switch: bool) -> Any:
     value = values.ravel()[0]
-    if SETTINGS[name].is_switch and value in (0, 1):
+    if is_switch and value in (0, 1):
         return bool(value)
     # A float32 ρ was most likely typed as a decimal, whose band holds both readings.
     return float(str(value)) if values.dtype == np.float32 else value.item()
@@ -148,11 +147,9 @@ def recording(
             "(T+1, …) and (T, …): x begins with the parameters before the first step"
         )
     lr = _rates(entries.pop("lr"), grads.shape[0], f"{prefix}lr")
-    state = {
-        slot: _start(entries.pop(slot), x.shape[1:], rule.state[slot].nonnegative, prefix + slot)
-        for slot in STARTS
-        if slot in entries and slot in rule.state
-    }
+    state = {}
+    if START in entries and START in rule.state:
+        state[START] = _start(entries.pop(START), x.shape[1:], prefix + START)
     settings = checked(dialect, rule, entries)
     if fmt and x.dtype.name in FORMATS and FORMATS[x.dtype.name].precision < fmt.precision:
         raise UsageError(f"dtype: {prefix}x is {x.dtype.name}, which cannot hold a {fmt.name} run")
@@ -168,7 +165,7 @@ def recording(
     return Recording(name, x, grads, lr, settings, fmt, state)
 
 
-def _start(given: object, shape: tuple[int, ...], nonnegative: bool, where: str) -> Source:
+def _start(given: object, shape: tuple[int, ...], where: str) -> Source:
     values = array(given, where)
     if values.shape not in ((), shape):
         raise UsageError(f"{where} has the shape {values.shape}, but a row of x has {shape}")
@@ -179,8 +176,8 @@ def _start(given: object, shape: tuple[int, ...], nonnegative: bool, where: str)
         row = np.broadcast_to(values[...] if values.ndim else values[...].copy(), (1, *shape))
     for start in range(0, size := math.prod(shape), CHUNK):
         part = part_of(row, slice(1), slice(start, min(start + CHUNK, size))).astype(np.float64)
-        if not np.isfinite(part).all() or (nonnegative and (part < 0).any()):
-            raise UsageError(f"{where} must be finite{', and not negative' if nonnegative else ''}")
+        if not (np.isfinite(part) & (part >= 0)).all():
+            raise UsageError(f"{where} must be finite, and not negative")
     return row
 
 

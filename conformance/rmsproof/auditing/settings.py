@@ -1,12 +1,16 @@
 """The user's settings, checked as for any other command, and the rule that they are for."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
 
 from rmsproof_spec.dialects import Convention, Dialect
 from rmsproof_spec.domain import DomainError, float_settings, rule_named
 from rmsproof_spec.rules import RULES, Rule, Settings
 
 from ..errors import UsageError
+from ..model.options import load_dialect
+from ..model.own_rules import load_rule
 
 TRIAL = 64  # columns of each tensor on which the conventions that a dialect allows are tried first
 
@@ -29,12 +33,31 @@ def checked(dialect: Dialect, rule: Rule, given: Mapping[str, object]) -> Settin
     return settings
 
 
-def rule_for(algorithm: str | None, given: Iterable[str]) -> Rule:
-    """The one that is named, or else the only one that has these settings."""
-    if algorithm is not None:
-        return rule_named(algorithm)
+def rule_asked(
+    algorithm: str | None, own: object, dialect: str | Path | Dialect
+) -> tuple[Rule | None, Dialect]:
+    """The rule that is named, or the user's `own`, and a dialect for it."""
+    if own is None:
+        return None if algorithm is None else rule_named(algorithm), load_dialect(dialect)
+    rule = load_rule(own)
+    if algorithm is not None and rule_named(algorithm) is not rule:
+        raise UsageError(f"algorithm: {algorithm} is not the rule that was given, {rule.name}")
+    return rule, load_dialect(dialect).including(rule)
+
+
+def rule_with(given: Iterable[str]) -> Rule:
+    """The only one that has these settings."""
     core = {name for rule in RULES.values() for name in rule.core}.intersection(given)
     fitting = [rule for rule in RULES.values() if core <= set(rule.core)]
     if len(fitting) != 1:
-        raise UsageError(f"algorithm: say {' or '.join(RULES)}")
+        raise UsageError(f"algorithm: say one of {', '.join(RULES)}")
     return fitting[0]
+
+
+def unpaired(given: Mapping[str, Any]) -> dict[str, Any]:
+    """With torch's `betas` as the two settings that it holds."""
+    rest = dict(given)
+    if isinstance(pair := rest.get("betas"), tuple | list) and len(pair) == 2:
+        del rest["betas"]
+        return {"beta1": pair[0], "beta2": pair[1]} | rest
+    return rest

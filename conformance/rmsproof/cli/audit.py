@@ -7,6 +7,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from rmsproof_spec.rules import SETTINGS
+
 from ..model.options import Asked
 from . import shared
 from .outputs import deliver, guard
@@ -19,7 +21,7 @@ def _number(name: str, meaning: str) -> Any:
 
 
 @app.command("audit")
-@shared.taking("dialect", "strict")
+@shared.taking("rule", "dialect", "strict")
 def audit(
     request: Asked,
     trace: Annotated[
@@ -30,7 +32,8 @@ def audit(
         ),
     ],
     algorithm: Annotated[
-        str | None, Option("--algorithm", metavar="NAME", help="rmsprop or adagrad.")
+        str | None,
+        Option("--algorithm", metavar="NAME", help="The rule of the run, such as rmsprop."),
     ] = None,
     lr: Annotated[str | None, _number("lr", "The learning rate, unless the trace has it.")] = None,
     rho: Annotated[str | None, _number("rho", "RMSProp's decay.")] = None,
@@ -53,16 +56,17 @@ def audit(
     from rich.console import Console
     from rich.progress import Progress
 
-    from rmsproof_spec.rules import SETTINGS
-
     from .. import auditing
     from ..errors import UsageError
     from ..io import files
     from ..model.options import assignments
+    from ..model.own_rules import load_rule
 
     given = assignments(settings)
-    if unknown := [name for name in given if name not in SETTINGS]:
-        raise UsageError(f"--set {unknown[0]}: expected one of {', '.join(SETTINGS)}")
+    own = load_rule(request["rule"]) if request.get("rule") else None
+    known = own.settings if own else SETTINGS
+    if unknown := [name for name in given if name not in known]:
+        raise UsageError(f"--set {unknown[0]}: expected one of {', '.join(known)}")
     given |= {name: v for name, v in (("lr", lr), ("rho", rho), ("eps", eps)) if v is not None}
     members = (path for path in trace.rglob("*") if path.suffix.lower() == ".npy")
     inputs = (("the trace", path) for path in chain([trace], members))
@@ -75,7 +79,7 @@ def audit(
             algorithm=algorithm,
             dtype=dtype,
             progress=lambda done, total: bar.update(task, advance=done, total=total),
-            **request,
+            **{**request, "rule": own},
             **given,
         )
     deliver(str(report), {json: files.json_bytes(report.as_json())} if json else {})

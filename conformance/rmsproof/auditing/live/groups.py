@@ -4,11 +4,11 @@ from collections.abc import Container, Mapping
 from typing import Any
 
 from rmsproof_spec.dialects import Dialect
-from rmsproof_spec.domain import nearest_float, rule_named
+from rmsproof_spec.domain import nearest_float
 from rmsproof_spec.rules import RULES, SETTINGS, Rule, Setting, Settings, Slot
 
 from ...errors import UsageError
-from ..settings import checked
+from ..settings import checked, unpaired
 
 # Keys that torch's own state uses, but which would be no likely name for an argument.
 _FURTHER_KEYS = {"accumulator": ["sum"]}
@@ -20,13 +20,14 @@ class Groups:
     def __init__(
         self,
         first: Mapping[str, Any],
-        algorithm: str | None,
+        rule: Rule | None,
         dialect: Dialect,
         names: Mapping[str, str],
         given: Mapping[str, Any],
     ) -> None:
-        self.dialect, self.given = dialect, dict(given)
-        self.rule = rule_named(algorithm) if algorithm else _likeliest(first, names, given)
+        self.dialect, self.given = dialect, unpaired(given)
+        first, given = unpaired(first), self.given
+        self.rule = rule or _likeliest(first, names, given)
         wanted = {name: v for name, v in self.rule.settings.items() if name not in given}
         self.keys = keys_of(wanted, first, names)
         for name, key in names.items():
@@ -36,6 +37,7 @@ class Groups:
 
     def read(self, position: int, group: Mapping[str, Any]) -> tuple[float, Settings]:
         """The learning rate, which may be zero as in a warm-up, and the other settings."""
+        group = unpaired(group)
         values = {name: _plain(group.get(key)) for name, key in self.keys.items()} | self.given
         try:
             if (lr := nearest_float(values.pop("lr", None), "lr")) < 0:
@@ -52,14 +54,11 @@ class Groups:
 
 def _likeliest(group: Mapping[str, Any], names: Mapping[str, str], given: Container[str]) -> Rule:
     """The rule that finds the most of the settings that it needs, and misses the fewest."""
-    if "betas" in group:
-        titles = " and ".join(rule.title for rule in RULES.values())
-        raise UsageError(f"this optimizer has betas, like Adam: watch takes {titles}")
     # Extensions choose first: `momentum` stands for ρ only in what is known to be RMSProp.
-    settings = dict(sorted(SETTINGS.items(), key=lambda item: not item[1].optional))
-    found = keys_of(settings, group, names)
+    extensions = {name: setting for name, setting in SETTINGS.items() if setting.optional}
 
     def fit(rule: Rule) -> int:
+        found = keys_of({**extensions, **rule.settings}, group, names)
         return sum(1 if name in found or name in given else -1 for name in rule.core)
 
     return max(RULES.values(), key=fit)

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from rmsproof_spec.deviations import Formula
 from rmsproof_spec.dialects import Dialect
+from rmsproof_spec.rules import Rule
 
 from ...errors import UsageError
-from ...model.options import load_dialect
 from .. import explaining
 from ..report import AuditReport, TalliedTensor, reported
-from ..settings import TRIAL, convention_of
+from ..settings import TRIAL, convention_of, rule_asked
 from ..skipping import skipped
 from ..tally import Tally
 from .groups import Groups
@@ -270,6 +270,7 @@ def watch(
     *,
     model: Any = None,
     algorithm: str | None = None,
+    rule: str | Path | Rule | None = None,
     dialect: str | Path | Dialect = "reference",
     strict: bool = False,
     own_state: bool = True,
@@ -286,5 +287,5 @@ def watch(
     if not hasattr(optimizer, "register_step_pre_hook"):
         raise UsageError(f"watch needs a torch.optim.Optimizer, got {type(optimizer).__name__}")
     first = optimizer.param_groups[0]
-    groups = Groups(first, algorithm, load_dialect(dialect), names or {}, settings)
+    groups = Groups(first, *rule_asked(algorithm, rule, dialect), names or {}, settings)
     return Watch(optimizer, groups, strict, own_state, model)
