@@ -60,8 +60,9 @@ def test_the_array_band_contains_the_mpmath_band_and_little_more(dtype, data, al
     case = data.draw(strategies.cases(algorithm, dtype, ("schedule", *RULES[algorithm].options)))
     x = np.broadcast_to(case.x, case.grads.shape)
     coarse = band(RULES[algorithm], case.model, case.run(x))[:, 0]
-    run = Run(case.settings, case.lr, x[:, 0], case.grads[:, 0])
-    for t, fine in enumerate(precise_band(RULES[algorithm], case.model, run)):
+    n = case.width or 1
+    run = Run(case.settings, case.lr, x[:, :n], case.grads[:, :n])
+    for t, (fine, *_) in enumerate(precise_band(RULES[algorithm], case.model, run)):
         lo, hi = fine.step
         assert coarse.step_lo[t] <= lo <= hi <= coarse.step_hi[t]
         assert coarse.step_hi[t] - coarse.step_lo[t] <= 4 * (hi - lo)

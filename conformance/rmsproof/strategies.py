@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from hypothesis import reject
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from rmsproof_spec.domain import rule_named
 from rmsproof_spec.formats import FLOAT16, FORMATS
@@ -113,6 +114,9 @@ def _inputs(draw: st.DrawFn, b: CaseBuilder, features: frozenset[str], least_rho
         if not setting.optional and name not in ("lr", "rho", "eps")
     }
     index = pattern(d, d + (c.integer(0, 600) if uses("layout", 5) else 0))
+    width = 0
+    if b.rule.by_rows:
+        width, index = len(index), pattern(d, len(index) * c.integer(1, 3))
     draft = Draft(
         "case",
         histories[index].tolist(),
@@ -127,4 +131,4 @@ def _inputs(draw: st.DrawFn, b: CaseBuilder, features: frozenset[str], least_rho
         options,
         settings=others,
     )
-    return trimmed(b.inputs(draft, HUNTS)) or reject()
+    return trimmed(replace(b.inputs(draft, HUNTS), width=width)) or reject()

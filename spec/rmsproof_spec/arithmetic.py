@@ -7,7 +7,7 @@ each with the error that it admits.
 
 from abc import ABC, abstractmethod
 from functools import singledispatch
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Generic, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -26,6 +26,9 @@ class Number(Protocol):
 
 
 N = TypeVar("N", bound=Number)
+
+# The lengths of the rows that lie end to end along an array's last axis. None: each element is one.
+Rows: TypeAlias = Array | None
 
 
 class Arithmetic(ABC, Generic[N]):
@@ -83,6 +86,17 @@ class Arithmetic(ABC, Generic[N]):
         """1 − decay^rounds: what the weights of a moving average add up to."""
         return 1 - self.power(decay, rounds)
 
+    def mean(self, v: N, rows: Rows) -> N:
+        """For each element, the mean of its row, summed in any order."""
+        return v
+
+    def share(self, v: N, n: int) -> N:
+        """v / n, as one of the n terms of such a mean."""
+        return self.quotient(self.number(1), v, self.number(n))
+
+    def row_length(self, v: N, rows: Rows) -> N:
+        return self.number(1 if rows is None else np.repeat(rows, rows))
+
     def noise(self, v: N, roundings: int) -> N:
         """Zero, give or take the error of rounding v that many times."""
         return self.number(0)
@@ -100,6 +114,11 @@ def whole_power(v: Array, n: int | Array) -> Array:
         v = v * v
         result = np.where(bits & 1, result * v, result)
     return result
+
+
+def row_sums(v: Array, rows: Array) -> Array:
+    """For each element, the sum of its row."""
+    return np.repeat(np.add.reduceat(v, np.cumsum(rows) - rows, axis=-1), rows, axis=-1)
 
 
 class Floating(Arithmetic[Array]):
@@ -121,6 +140,9 @@ class Floating(Arithmetic[Array]):
     def maximum(self, p: Array, q: Array) -> Array:
         larger: Array = np.maximum(p, q)
         return larger
+
+    def mean(self, v: Array, rows: Rows) -> Array:
+        return v if rows is None else row_sums(v, rows) / self.row_length(v, rows)
 
     def sign(self, v: Array) -> Array:
         return np.where(v < 0, -1, np.where(v > 0, 1, 0 * v))

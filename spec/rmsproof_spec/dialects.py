@@ -147,6 +147,7 @@ REFERENCE = _dialect(
     Convention(momentum="either", weight_decay="either"),
     adam=Convention(weight_decay="either"),
     adamw=Convention(weight_decay="decoupled"),
+    **{"rowwise-adagrad": Convention(weight_decay="either")},
 )
 
 _LIBRARIES = (

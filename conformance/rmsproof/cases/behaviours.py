@@ -37,6 +37,8 @@ def _trial(*parts: Part, features: str, **how: Any) -> Trial:
 def shapes(b: CaseBuilder) -> Iterator[Trial]:
     forms = {"matrix": (5, 7), "column": (6, 1), "cube": (2, 3, 4), "scalar": (), "empty": (0,)}
     for name, shape in forms.items():
+        if b.rule.by_rows and len(shape) != 2:
+            continue
         yield _trial(Part(_case(b, name, d=13), shape=shape), features="shapes")
     yield _trial(
         Part(_case(b, "transposed", d=35), shape=(5, 7), transposed=True), features="shapes"

@@ -21,10 +21,22 @@ def designed(rule: Rule, fmt: Format, seed: int) -> Iterator[Inputs]:
         bench = CaseBuilder(rule, fmt, name, seed)
         for draft in family.drafts(bench):
             inputs = bench.inputs(draft, family.hunts, family.tier)
+            inputs = _as_rows(inputs, fmt) if rule.by_rows else inputs
             if family.tier == "hazard" or not inputs.rounds:
                 yield inputs
             elif kept := trimmed(inputs):
                 yield kept
+
+
+def _as_rows(inputs: Inputs, fmt: Format) -> Inputs:
+    """Each coordinate becomes a row, whose gradients are of about its size and do not cancel."""
+    factors = (1, -0.5, 0.75)[: 2 + len(inputs.x) % 2]
+
+    def widened(values: list[float]) -> list[float]:
+        return list(fmt.nearest(np.outer(values, factors)).ravel().tolist())
+
+    grads = [widened(row) for row in inputs.grads]
+    return replace(inputs, width=len(factors), x=widened(inputs.x), grads=grads)
 
 
 def is_required(case: Case) -> bool:
@@ -38,7 +50,9 @@ def _required_rounds(case: Case) -> Array:
 
 def trimmed(inputs: Inputs) -> Inputs | None:
     """The largest block of coordinates and leading rounds that is required, if there is one."""
-    lasts = _required_rounds(inputs.case())
+    case = inputs.case()
+    width = case.width or 1
+    lasts = np.repeat(_required_rounds(case).reshape(-1, width).min(axis=1), width)
     rounds = int(max(lasts, key=lambda n: (n * (lasts >= n).sum(), n)))
     if not rounds:
         return None

@@ -81,4 +81,4 @@ def _stored(file: VectorFile, lay_out: bool, options: Options) -> Iterator[Trial
         source = min(required, key=lambda part: part.case.family != "mixed")
         for length in LENGTHS:
             case = replace(source.case, id=f"{file.algorithm}/{file.dtype}/lengths/{length}")
-            yield Trial((Part(case, source.band, (length,)),))
+            yield Trial((Part(replace(case, width=0), source.band, (length,)),))  # rows as long

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -27,6 +28,7 @@ class Case(Struct, frozen=True, kw_only=True):
     x: Array  # (d,)
     grads: Array  # (T, d)
     state: Mapping[str, Array] = {}  # (d,) for each slot that is given a first value
+    width: int = 0  # of the rows that the coordinates form, for a rule that goes by rows
     stays_finite: bool = False  # x must be finite even where the band is void
     state_dtype: FormatName | None = None  # a wider format, to which state and arithmetic are held
 
@@ -62,9 +64,15 @@ class Case(Struct, frozen=True, kw_only=True):
 
     def run(self, trajectory: Array) -> Run:
         """These inputs, with the x that an implementation went through."""
-        return Run(self.settings, self.lr, trajectory, self.grads, self.state)
+        rows = np.full(len(self.x) // self.width, self.width) if self.width else None
+        return Run(self.settings, self.lr, trajectory, self.grads, self.state, rows)
+
+    def whole_rows(self, chosen: Array) -> Array:
+        """A mask of coordinates, with the rest of each row that it touches."""
+        width = self.width or 1
+        return np.repeat(chosen.reshape(-1, width).any(axis=1), width)
 
     def columns(self, index: Array | list[int]) -> "Case":
-        """The same case on a choice of its coordinates, which may repeat."""
+        """The same case on a choice of its coordinates, which may repeat. Rows must stay whole."""
         state = {name: values[index] for name, values in self.state.items()}
         return replace(self, x=self.x[index], grads=self.grads[:, index], state=state)

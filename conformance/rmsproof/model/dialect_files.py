@@ -18,9 +18,19 @@ from ..errors import UsageError
 from ..io.files import json_bytes, read_json, read_toml
 from ..io.typed import named
 
+
+def _field(name: str) -> str:
+    return name.replace("-", "_")
+
+
 DialectFile: Any = msgspec.defstruct(
     "DialectFile",
-    [("version", Literal[1]), ("name", str), *((name, Convention | None, None) for name in RULES)],
+    [
+        ("version", Literal[1]),
+        ("name", str),
+        *((_field(name), Convention | None, None) for name in RULES),
+    ],
+    rename={_field(name): name for name in RULES},
     forbid_unknown_fields=True,
     omit_defaults=True,
 )
@@ -30,7 +40,7 @@ def read_dialect(path: Path) -> Dialect:
     file = read_toml(path, DialectFile) if _is_toml(path) else read_json(path, DialectFile, 2**20)
     conventions = {}
     for name, rule in RULES.items():
-        if convention := getattr(file, name):
+        if convention := getattr(file, _field(name)):
             try:
                 conventions[name] = _checked(convention, rule)
             except ValueError as error:
@@ -81,7 +91,9 @@ def _deviation(declared: Declared, rule: Rule) -> Deviation:
 
 def dialect_bytes(path: Path, dialect: Dialect) -> bytes:
     """As TOML if the name ends in .toml, and otherwise as JSON."""
-    file = msgspec.to_builtins(DialectFile(1, dialect.name, **dialect.conventions))
+    file = msgspec.to_builtins(
+        DialectFile(1, dialect.name, **{_field(name): v for name, v in dialect.conventions.items()})
+    )
     if _is_toml(path):
         return "".join(_toml(file)).encode(errors="replace")
     return json_bytes(file)

@@ -110,6 +110,7 @@ def sighting(part: Part, trace: Trace) -> Sighting:
     # The pattern begins with each coordinate in turn, so position i is the first to show coordinate i.
     values = np.concatenate([x, *state.values()]).view(np.uint64)
     kept = (values != values[:, index]).any(axis=0) | (index == np.arange(len(index)))
+    kept = part.case.whole_rows(kept)
     column = np.where(kept, np.cumsum(kept) - 1, index)
     stored = None if part.band is None else part.band[:, index[kept]]
     case = part.case.columns(index[kept])

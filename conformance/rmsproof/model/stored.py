@@ -41,6 +41,9 @@ class Inputs(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
         dict[str, float], Meta(description="The rule's others, such as beta1.")
     ] = {}
     options: Annotated[dict[str, bool | float], Meta(description="Extensions, by name.")] = {}
+    width: Annotated[
+        int, Meta(ge=0, description="Of the rows of a row-wise rule; 0 is all of x.")
+    ] = 0
     x: list[float]
     accumulator: Annotated[list[float] | None, Meta(description="Before round 1, if given.")] = None
     grads: list[list[float]]
@@ -85,6 +88,10 @@ class Inputs(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
                 raise DomainError(f"{name}: {array[inexact][0]} is not a finite {fmt.name} number")
             return array
 
+        if self.width and (not rule.by_rows or d % self.width):
+            raise DomainError(
+                f"width: {rule.name} cannot take {d} coordinates {self.width} to a row"
+            )
         start = self.accumulator
         return Case(
             id=self.id,
@@ -93,6 +100,7 @@ class Inputs(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
             rule=rule,
             dtype=fmt.name,
             settings=settings,
+            width=self.width or d if rule.by_rows else 0,
             lr=np.array(self.lr, np.float64)[rows],
             x=held("x", [self.x])[0],
             grads=held("grads", self.grads)[rows],

@@ -15,6 +15,8 @@ from .case import Case
 from .job import Job, Sparse, Tensor
 from .report import Section
 
+LONGEST_ROW = 1000
+
 
 @lru_cache(maxsize=256)
 def pattern(coordinates: int, length: int) -> Array:
@@ -44,7 +46,7 @@ class Part(Struct, frozen=True):
     def index(self) -> Array:
         """The case's coordinate at each position of the tensor, in C order."""
         d = len(self.case.x)
-        if self.sparse and self.shape:  # whole rows repeat
+        if (self.sparse or self.case.width) and self.shape:  # whole rows repeat
             height, width = self.shape
             return np.ravel(width * pattern(d // width, height)[:, None] + np.arange(width))
         return pattern(d, d if self.shape is None else math.prod(self.shape))
@@ -55,6 +57,20 @@ class Part(Struct, frozen=True):
         present = np.ones(len(self.case.grads) + len(self.absent), bool)
         present[list(self.absent)] = False
         return present
+
+    def in_rows(self) -> "Part":
+        """As a 2-D tensor, made of a few rows of the case's coordinates that repeat."""
+        case, d = self.case, len(self.case.x)
+        size = d if self.shape is None else math.prod(self.shape)
+        if self.shape and len(self.shape) == 2:
+            height, width = self.shape
+        else:
+            width = case.width or min(size, LONGEST_ROW if size < 2 * LONGEST_ROW else 128)
+            height = max(size // width, 2)
+        if width == case.width:
+            return replace(self, shape=(height, width))
+        case = replace(case.columns(pattern(d, min(height, 4) * width)), width=width)
+        return replace(self, case=case, band=None, shape=(height, width))
 
     def tensor(self) -> Tensor:
         case, index, present = self.case, self.index, self.present
@@ -105,6 +121,12 @@ class Trial(Struct, frozen=True):
             return self
         parts = (replace(p, case=p.case.with_state(dtype), band=None) for p in self.parts)
         return replace(self, parts=tuple(parts))
+
+    def in_rows(self) -> "Trial":
+        """As it is put to a target, which for a rule that goes by rows takes only 2-D tensors."""
+        if not self.case.rule.by_rows:
+            return self
+        return replace(self, parts=tuple(part.in_rows() for part in self.parts))
 
     def job(self, path: str = "") -> Job:
         return Job(

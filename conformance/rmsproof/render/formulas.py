@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, cast
 
-from rmsproof_spec.arithmetic import Arithmetic
+from rmsproof_spec.arithmetic import Arithmetic, Rows
 from rmsproof_spec.deviations import Formula
 from rmsproof_spec.rules import Round, advance, begin
 
@@ -71,6 +71,12 @@ class _Writing(Arithmetic[_Text]):
 
     def quotient(self, p: _Text, q: _Text, divisor: _Text) -> _Text:
         return _Text("{} / {}", _PRODUCT, (p * q, _PRODUCT), (divisor, _POWER))
+
+    def mean(self, v: _Text, rows: Rows) -> _Text:
+        return _Text("mean({})", _ATOM, (v, _SUM))
+
+    def row_length(self, v: _Text, rows: Rows) -> _Text:
+        return _Text("n")
 
     def sign(self, v: _Text) -> _Text:
         return _Text("sign({})", _ATOM, (v, _SUM))

@@ -29,7 +29,7 @@ def steps(problem: Problem, dialect: Dialect, analytic: bool) -> dict[str, list[
         # Beside a problem that lacks one of its settings, a rule gets the typical value.
         variant: Problem = {n: str(rule.settings[n].typical) for n in rule.core}
         for key, value in problem.items():
-            if value is None:
+            if value is None or (key == "width" and not rule.by_rows):
                 continue
             if key not in SETTINGS or (key in rule.settings and not convention.undefined({key: 1})):
                 variant[key] = value

@@ -32,6 +32,7 @@ _FIELDS: list[Any] = [
     ("grads", list[Entries]),
     ("lr", Entries),
     ("accumulator", Entries, None),
+    ("width", int | None, None),
     *((n, bool if s.is_switch else Entry, None) for n, s in SETTINGS.items() if n != "lr"),
 ]
 _ProblemFile = defstruct("Problem", _FIELDS, kw_only=True)

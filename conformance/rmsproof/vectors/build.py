@@ -63,6 +63,7 @@ def reads_x(rule: Rule) -> bool:
 
 
 def _expected(case: Case, dialect: Dialect, rule: Rule) -> Iterator[Expected]:
+    width = case.width or 1
     slots = rule.slots(case.settings)
     given: dict[str, Any] = {**case.settings, **{k: v.tolist() for k, v in case.state.items()}}
     rows = trajectory(
@@ -73,10 +74,13 @@ def _expected(case: Case, dialect: Dialect, rule: Rule) -> Iterator[Expected]:
         lr=case.lr.tolist(),
         digits=DIGITS,
         dialect=dialect,
+        width=case.width or None,
         **given,
     )
     next(rows)
-    bands = zip(*(_coordinate_band(case, rule, i) for i in range(len(case.x))), strict=True)
+    starts = range(0, len(case.x), width)
+    by_row = zip(*(_row_band(case, rule, slice(i, i + width)) for i in starts), strict=True)
+    bands = ([band for row in rows for band in row] for rows in by_row)
     last = len(case.grads)
     for t, (row, bounds) in enumerate(zip(rows, bands, strict=True), 1):
         if last <= LISTED_IN_FULL or t <= 8 or t == last or t % STRIDE == 0:
@@ -99,9 +103,9 @@ def _expected(case: Case, dialect: Dialect, rule: Rule) -> Iterator[Expected]:
             )
 
 
-def _coordinate_band(case: Case, rule: Rule, i: int) -> Iterator[RoundBand]:
+def _row_band(case: Case, rule: Rule, i: slice) -> Iterator[list[RoundBand]]:
     start = {name: values[i] for name, values in case.state.items()}
-    x = np.full(len(case.grads), case.x[i])  # the plain rule does not read it
+    x = np.tile(case.x[i], (len(case.grads), 1))  # the plain rule does not read it
     return precise_band(rule, case.model, Run(case.settings, case.lr, x, case.grads[:, i], start))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import DTypeLike
 
-from ..arithmetic import Arithmetic, Floating, N
+from ..arithmetic import Arithmetic, Floating, N, Rows
 from ..formats import FLOAT32, Array, Format
 from ..rules import Round, Rule, advance, begin
 from .intervals import ArrayEnds
@@ -26,6 +26,7 @@ class Run(Struct, frozen=True):
     x: Array  # (T, d) or longer: the x that each round starts from, as the implementation had it
     grads: Array  # (T, d)
     state: Mapping[str, Array] = {}  # (d,) for each slot that does not begin at its start value
+    rows: Rows = None  # for a rule that goes by rows
 
 
 class Band(Struct, frozen=True):
@@ -46,7 +47,7 @@ def rounds(rule: Rule, a: Arithmetic[N], run: Run) -> Iterator[tuple[N, dict[str
     s, state = begin(rule, a, run.settings, run.state)
     inputs = zip(rule.scheduled(run.lr), run.x, run.grads, strict=False)
     for t, (lr, x, g) in enumerate(inputs, 1):
-        at = Round(s, state, t, a.setting(lr), a.number(x), a.number(g))
+        at = Round(s, state, t, a.setting(lr), a.number(x), a.number(g), run.rows)
         step, state = advance(rule, a, at)
         yield step, state
 

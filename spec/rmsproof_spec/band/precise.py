@@ -4,12 +4,14 @@ import math
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
+import numpy as np
 from mpmath import MPContext
 from msgspec import Struct
 
+from ..rows import OnRow
 from ..rules import Rule
 from .bounds import Run, rounds
-from .intervals import Ends, Flag
+from .intervals import Ends, Flag, Interval
 from .rounding import Model, Rounding
 
 PRECISION = 128
@@ -60,12 +62,24 @@ class RoundBand(Struct, frozen=True):
     underflow: bool
 
 
-def precise_band(rule: Rule, model: Model, run: Run) -> Iterator[RoundBand]:
-    """The band of a run of one coordinate, whose arrays have shape (T,)."""
+def precise_band(rule: Rule, model: Model, run: Run) -> Iterator[list[RoundBand]]:
+    """The band of each element of one row, which may have just one, in each round."""
     a = Rounding(model.under(rule), _ENDS)
-    for step, state in rounds(rule, a, run):
-        ends = {name: (_down(v.lo), _up(v.hi)) for name, v in state.items()}
-        yield RoundBand((_down(step.lo), _up(step.hi)), ends, bool(a.void), bool(a.underflow))
+    for steps, state in rounds(rule, OnRow(a), run):
+        slots = {name: np.broadcast_to(v, steps.shape) for name, v in state.items()}
+        yield [
+            RoundBand(
+                _outward(step),
+                {name: _outward(v[j]) for name, v in slots.items()},
+                bool(a.void),
+                bool(a.underflow),
+            )
+            for j, step in enumerate(steps)
+        ]
+
+
+def _outward(v: Interval[Mpf]) -> tuple[float, float]:
+    return _down(v.lo), _up(v.hi)
 
 
 def _up(v: Mpf) -> float:

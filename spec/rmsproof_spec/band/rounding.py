@@ -5,14 +5,14 @@ Errors are counted in roundings: n of them change a value by a factor within 1 Â
 
 from functools import reduce
 from operator import add, or_
-from typing import Generic, overload
+from typing import Generic, cast, overload
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
-from ..arithmetic import Arithmetic
+from ..arithmetic import Arithmetic, Rows, row_sums
 from ..formats import FLOAT32, FLOAT64, FORMATS, Array, Format
 from ..rules import Rule
 from .intervals import E, Ends, Flag, Interval, size
@@ -159,6 +159,24 @@ class Rounding(Arithmetic[Interval[E]], Generic[E]):
         u = self.model.state.u
         power = decay.scaled(u).power(rounds).scaled(gamma(POWER_ROUNDINGS, u))
         return (1 - power).scaled(u)
+
+    def mean(self, v: Interval[E], rows: Rows) -> Interval[E]:
+        if rows is None:
+            return v
+        shares = self.share(v, cast(int, np.repeat(rows, rows)))
+        lo, hi = (cast(E, row_sums(cast(Array, end), rows)) for end in (shares.lo, shares.hi))
+        return Interval(self.ends, lo, hi, shares.nonnegative)
+
+    def share(self, v: Interval[E], n: int) -> Interval[E]:
+        # n âˆ’ 1 additions, and a product with a rounded 1/n. The ends are added as often.
+        fmt, count = self.model.state, self.number(n)
+        too_many = (count.hi + 1) * fmt.u > 0.25
+        self.void = self.void | too_many
+        roundings = self.ends.where(too_many, 0, count.hi + 1)
+        term = v.scaled(gamma(roundings, fmt.u) + count.hi * self.ends.epsilon)
+        share = term * count.reciprocal()
+        self._leaves_range(fmt, term * count, share)  # the division may come first or last
+        return share.padded(self._if(v.magnitude > 0, 2 * fmt.tiny))
 
     def maximum(self, p: Interval[E], q: Interval[E]) -> Interval[E]:
         lo, hi = self.ends.maximum(p.lo, q.lo), self.ends.maximum(p.hi, q.hi)

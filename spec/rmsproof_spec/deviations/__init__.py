@@ -10,7 +10,7 @@ from functools import cache
 from msgspec import Struct
 
 from ..rules import Rule
-from . import accumulator, epsilon, extensions, moments, precision, step
+from . import accumulator, epsilon, extensions, moments, precision, rows, step
 from .deviation import Constant, Deviation
 from .generated import generated
 
@@ -19,6 +19,7 @@ __all__ = ["Change", "Constant", "Deviation", "Formula", "catalogue"]
 # In the order of application: those that replace a stage come before those that wrap it.
 _WRITTEN = (
     *accumulator.RECURRENCES,
+    *rows.DEVIATIONS,
     *epsilon.DEVIATIONS,
     *moments.DEVIATIONS,
     *extensions.DEVIATIONS,

@@ -5,8 +5,11 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeAlias
 
+import numpy as np
+
 from ..arithmetic import Arithmetic, N
-from ..domain import DomainError, Rational
+from ..domain import DomainError
+from ..rows import OnRow
 from ..rules import Round, Rule, advance, begin
 from .digits import Digits
 from .enclosure import Enclosing, Enclosure, Unbounded
@@ -28,7 +31,7 @@ class Origin(NamedTuple):
 
     rule: Rule
     settings: Mapping[str, object]
-    x: Fraction
+    x: Fraction | list[Fraction]  # a list, for a whole row
     state: Mapping[str, Fraction]  # the slots that are given
 
 
@@ -40,12 +43,37 @@ class Coordinate(Generic[N]):
         self.s, state = begin(origin.rule, a, origin.settings, origin.state)
         self.values = {**state, "x": a.number(origin.x), "step": a.number(0)}
 
-    def advance(self, lr: N, g: Rational) -> None:
+    def advance(self, lr: N, g: object) -> None:
         a, x = self.a, self.values["x"]
         at = Round(self.s, self.values, self.t + 1, lr, x, a.number(g))
         step, values = advance(self.rule, a, at)
         values["x"], values["step"] = x - step, step
         self.values, self.t = values, at.t
+
+
+class WholeRow(Coordinate[N]):
+    """One row's run. Its values are those of each element j, under names such as "x j"."""
+
+    def __init__(self, a: Arithmetic[N], origin: Origin) -> None:
+        self.a, self.row, self.t = a, Coordinate(OnRow(a), origin), 0
+        self.values = self._spread()
+
+    def _spread(self) -> dict[str, N]:
+        shape = self.row.values["x"].shape
+        arrays = ((name, np.broadcast_to(v, shape)) for name, v in self.row.values.items())
+        return {f"{name} {j}": item for name, v in arrays for j, item in enumerate(v)}
+
+    def advance(self, lr: N, g: object) -> None:
+        row, elements = self.row, range(len(self.row.values["x"]))
+        row.t = self.t  # the values may have been set from outside
+        for name in row.values:
+            row.values[name] = np.array([self.values[f"{name} {j}"] for j in elements], object)
+        row.advance(np.array([lr], object), g)
+        self.values, self.t = self._spread(), row.t
+
+
+def started(a: Arithmetic[N], origin: Origin) -> Coordinate[N]:
+    return WholeRow(a, origin) if origin.rule.by_rows else Coordinate(a, origin)
 
 
 class ExactRun:
@@ -57,10 +85,10 @@ class ExactRun:
         from .exact import Exact  # SymPy is slow to import, and digits seldom need it
 
         if i not in self._coordinates:
-            self._coordinates[i] = Coordinate(Exact(), self.origins[i])
+            self._coordinates[i] = started(Exact(), self.origins[i])
         return self._coordinates[i]
 
-    def advance_one(self, i: int, lr: Fraction, g: Rational) -> None:
+    def advance_one(self, i: int, lr: Fraction, g: object) -> None:
         coordinate = self.coordinate(i)
         place = f"coordinate {i + 1}, round {coordinate.t + 1}"
         try:
@@ -70,7 +98,7 @@ class ExactRun:
         except ArithmeticError as error:
             raise DomainError(f"{place} is undefined: {error}") from None
 
-    def advance(self, lr: Fraction, gradient: Sequence[Rational]) -> None:
+    def advance(self, lr: Fraction, gradient: Sequence[object]) -> None:
         for i, g in enumerate(gradient):
             self.advance_one(i, lr, g)
 
@@ -78,7 +106,7 @@ class ExactRun:
         return tuple(self.coordinate(i).values[quantity] for i in range(len(self.origins)))
 
 
-PastRounds: TypeAlias = list[tuple[Fraction, Sequence[Rational]]]  # each round's η and gradient
+PastRounds: TypeAlias = list[tuple[Fraction, Sequence[object]]]  # each round's η and gradient
 
 
 class RoundedRun:
@@ -92,7 +120,7 @@ class RoundedRun:
         self._work_in(digits * 10 // 3 + GUARD_BITS)
         self.large: set[int] = set()  # coordinates whose exact run is no longer cheap
         self.in_vain: set[tuple[int, str | None]] = set()  # what more bits did not help with
-        self.last_x: list[Decimal] = []
+        self.last: dict[str, list[Decimal]] = {}  # the latest row of each quantity
 
     def _work_in(self, bits: int) -> None:
         """Run every coordinate afresh at this precision; if that is `Unbounded`, nothing changes."""
@@ -102,12 +130,12 @@ class RoundedRun:
         self.rate: tuple[Fraction, Enclosure] | None = None
 
     def _replayed(self, i: int, a: Enclosing) -> Coordinate[Enclosure]:
-        coordinate = Coordinate(a, self.exact.origins[i])
+        coordinate = started(a, self.exact.origins[i])
         for lr, gradient in self.history:
             coordinate.advance(a.setting(lr), gradient[i])
         return coordinate
 
-    def advance(self, lr: Fraction, gradient: Sequence[Rational]) -> None:
+    def advance(self, lr: Fraction, gradient: Sequence[object]) -> None:
         if self.one_pass and len(self.history) == STREAM_MEMORY:
             for i in range(len(self.coordinates)):
                 self._caught_up(i, SMALL_EXACT)
@@ -129,8 +157,7 @@ class RoundedRun:
         for i in range(len(self.coordinates)):
             value = self.digits.of_interval(self.coordinates[i].values[quantity])
             row.append(self._settle(i, quantity) if value is None else value)
-        if quantity == "x":
-            self.last_x = row
+        self.last[quantity] = row
         return tuple(row)
 
     def _caught_up(self, i: int, limit: int | None = None) -> "Coordinate[Expression] | None":
@@ -194,9 +221,10 @@ class RoundedRun:
     def _settle(self, i: int, quantity: str) -> Decimal:
         from .exact import as_rational, bounds
 
-        step = self.coordinates[i].values["step"]
-        if quantity == "x" and self.t and not (step.lo or step.hi):
-            return self.last_x[i]
+        if quantity.partition(" ")[0] == "x" and self.t:
+            step = self.coordinates[i].values[f"step{quantity[1:]}"]
+            if not (step.lo or step.hi):
+                return self.last[quantity][i]
         self._sharpened(i, quantity)
         value = self.digits.of_interval(self.coordinates[i].values[quantity])
         if value is not None:

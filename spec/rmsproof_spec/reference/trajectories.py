@@ -2,20 +2,21 @@
 
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from fractions import Fraction
-from itertools import tee
+from itertools import chain, tee
 from operator import itemgetter
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from .. import domain
 from ..dialects import DIALECTS, Dialect
-from ..domain import DomainError, Rational
+from ..domain import DomainError
 from ..rules import Domain, Rule
 from .runs import ExactRun, Origin, RoundedRun
 
 MAX_DIGITS = 100_000
 
+V = TypeVar("V")
 Row: TypeAlias = dict[str, tuple[Any, ...]]  # of each quantity: SymPy's numbers, or decimals
-Rounds: TypeAlias = Iterator[tuple[Fraction, Sequence[Rational]]]
+Rounds: TypeAlias = Iterator[tuple[Fraction, Sequence[object]]]
 
 
 def trajectory(
@@ -28,11 +29,13 @@ def trajectory(
     digits: int | None = None,
     analytic: bool = False,
     dialect: str | Dialect = "reference",
+    width: int | None = None,
     **settings: object,
 ) -> Iterator[Row]:
     """The named quantities (x, step, or a slot) before round 1, where the step is 0, and after each.
 
     A keyword that names a slot, such as `accumulator`, gives its value in each coordinate at the start.
+    A rule that goes by rows takes each `width` coordinates as one, and otherwise all of them.
     """
     rule = domain.rule_named(algorithm)
     if isinstance(dialect, str) and dialect not in DIALECTS:
@@ -51,15 +54,35 @@ def trajectory(
     first = domain.vector(x, "x")
     state = {name: _slot(rule, name, values, len(first)) for name, values in given.items()}
     rule = convention.formulas(rule)[0].rule
-    exact_run = ExactRun(
-        [
+    rounds = _scheduled(rule, domain.inputs(lr, grads, len(first)))
+    if rule.by_rows:
+        width = _row_width(width, len(first))
+        if state:
+            raise DomainError(f"{min(state)}: {rule.name} starts from its own")
+        origins = [Origin(rule, exact, row, {}) for row in _split(first, width)]
+        rounds = ((rate, _split(gradient, width)) for rate, gradient in rounds)
+    elif width is not None:
+        raise DomainError(f"width: {rule.name} does not go by rows")
+    else:
+        origins = [
             Origin(rule, exact, start, {name: row[i] for name, row in state.items()})
             for i, start in enumerate(first)
         ]
-    )
-    one_pass = not isinstance(grads, Sized)
+    exact_run, one_pass = ExactRun(origins), not isinstance(grads, Sized)
     run = exact_run if digits is None else RoundedRun(exact_run, digits, one_pass)
-    return _rows(run, _scheduled(rule, domain.inputs(lr, grads, len(first))), quantities)
+    return _rows(run, rounds, quantities, width)
+
+
+def _row_width(width: int | None, dimension: int) -> int:
+    if width is not None and not (type(width) is int and width > 0 and dimension % width == 0):
+        raise DomainError(
+            f"width: must divide the {dimension} coordinates into rows, got {width!r}"
+        )
+    return width or dimension
+
+
+def _split(values: Sequence[V], width: int) -> list[list[V]]:
+    return [list(values[start : start + width]) for start in range(0, len(values), width)]
 
 
 def _slot(rule: Rule, name: str, values: object, dimension: int) -> list[Fraction]:
@@ -78,11 +101,18 @@ def _scheduled(rule: Rule, rounds: Rounds) -> Rounds:
     return ((rate, gradient) for (_, gradient), rate in zip(for_gradients, rates, strict=False))
 
 
-def _rows(run: ExactRun | RoundedRun, rounds: Rounds, quantities: tuple[str, ...]) -> Iterator[Row]:
-    yield {quantity: run.row(quantity) for quantity in quantities}
+def _rows(
+    run: ExactRun | RoundedRun, rounds: Rounds, quantities: tuple[str, ...], width: int | None
+) -> Iterator[Row]:
+    def of_each_element(quantity: str) -> tuple[object, ...]:
+        columns = [run.row(f"{quantity} {j}") for j in range(width or 0)]
+        return tuple(chain.from_iterable(zip(*columns, strict=True)))
+
+    read = of_each_element if width else run.row
+    yield {quantity: read(quantity) for quantity in quantities}
     for rate, gradient in rounds:
         run.advance(rate, gradient)
-        yield {quantity: run.row(quantity) for quantity in quantities}
+        yield {quantity: read(quantity) for quantity in quantities}
 
 
 def iterates(

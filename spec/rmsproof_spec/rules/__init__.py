@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from .adam import ADAM, ADAMW
 from .adaptive import ADAGRAD, RMSPROP
 from .declaration import Domain, Round, Rule, Setting, Settings, Slot, advance, begin
+from .rowwise import ROWWISE_ADAGRAD
 
 __all__ = [
     "ADAGRAD",
@@ -12,6 +13,7 @@ __all__ = [
     "ADAMW",
     "CORE_RULES",
     "RMSPROP",
+    "ROWWISE_ADAGRAD",
     "RULES",
     "SETTINGS",
     "SLOTS",
@@ -44,7 +46,7 @@ class Registry(dict[str, Rule]):
 
 
 CORE_RULES = (RMSPROP, ADAGRAD)
-RULES = Registry(*CORE_RULES, ADAM, ADAMW)
+RULES = Registry(*CORE_RULES, ADAM, ADAMW, ROWWISE_ADAGRAD)
 # Each name once, as the first rule that has it declares it.
 SETTINGS: dict[str, Setting] = {}
 SLOTS: dict[str, Slot] = {}

@@ -9,7 +9,7 @@ from typing import Generic, Protocol, TypeAlias, TypeVar, cast
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..arithmetic import Arithmetic, Floating, N
+from ..arithmetic import Arithmetic, Floating, N, Rows
 from ..formats import FormatName
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -57,6 +57,7 @@ class Slot(Struct, frozen=True):
     start: str | None = None  # a setting that may give its first value
     needs: str | None = None  # the extension without which it is not kept
     first: float = 0  # its first value otherwise
+    per_row: bool = False  # the elements of a row share it
 
     def initial(self, a: Arithmetic[N], s: Mapping[str, N]) -> N:
         if self.start is not None and self.start in s:
@@ -103,6 +104,7 @@ class Round(Struct, Generic[N], frozen=True):
     lr: N
     x: N
     g: N
+    rows: Rows = None
     edits: Edits = {}
     after: dict[str, N] = {}
 
@@ -157,6 +159,11 @@ class Rule(Struct, frozen=True, eq=False):
     def options(self) -> tuple[str, ...]:
         """The extensions that it may have."""
         return tuple(name for name, setting in self.settings.items() if setting.optional)
+
+    @property
+    def by_rows(self) -> bool:
+        """Whether an element's step depends on the rest of its row, along a tensor's last axis."""
+        return any(slot.per_row for slot in self.state.values())
 
     def extensions(self, settings: Iterable[str]) -> frozenset[str]:
         """Those of these settings that are extensions."""
