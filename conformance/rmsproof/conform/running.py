@@ -55,8 +55,7 @@ class Runner:
         return f"{self.rule.name} in {self.dtype}" + (f" ({self.path})" if self.path else "")
 
     def attempt(self, trial: Trial) -> Outcome:
-        trial = trial.with_state(self.state_dtype)
-        trial = at_constants(self.target, trial)
+        trial = at_constants(self.target, trial.with_state(self.state_dtype)).in_rows()
         if missing := sorted(trial.needs - self.offer.features):
             return Outcome(trial, self.path, unsupported=not_offered(missing[0]))
         if trial.case.id in self.offer.unasked:

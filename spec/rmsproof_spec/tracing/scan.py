@@ -19,7 +19,8 @@ LONG, THIN = 32, 512  # from so many rounds, of up to so many coordinates, a sca
 
 def band(rule: Rule, model: Model, run: Run) -> Band:
     """The same as `bounds.band`, to the bit."""
-    if run.grads.ndim == 2 and len(run.grads) >= LONG and 0 < run.grads.shape[1] <= THIN:
+    flat = run.grads.ndim == 2 and run.rows is None
+    if flat and len(run.grads) >= LONG and 0 < run.grads.shape[1] <= THIN:
         with suppress(Undecided), np.errstate(all="ignore"):
             return _scanned(rule, model.under(rule), run)
     return bounds.band(rule, model, run)

@@ -58,6 +58,23 @@ def adagrad(
     return _moved(x, g / (np.sqrt(r) + f(eps)), state, lr / (1 + (t - 1) * lr_decay), momentum)
 
 
+def rowwise_adagrad(
+    x: Array,
+    g: Array,
+    state: dict[str, Any],
+    lr: float,
+    eps: float,
+    lr_decay: float = 0.0,
+    weight_decay: float = 0.0,
+    maximize: bool = False,
+) -> Array:
+    f = x.dtype.type
+    g = _descent(x, g, weight_decay, maximize)
+    r = state["accumulator"] = state.get("accumulator", f(0)) + (g * g).mean(1, keepdims=True)
+    t = state["t"] = state.get("t", 0) + 1
+    return _moved(x, g / (np.sqrt(r) + f(eps)), state, lr / (1 + (t - 1) * lr_decay), 0.0)
+
+
 def adam(
     x: Array,
     g: Array,
@@ -109,7 +126,7 @@ def _moved(x: Array, direction: Array, state: dict[str, Any], lr: float, momentu
     return np.asarray(x - f(lr) * direction)
 
 
-OPTIMIZERS = {"rmsprop": rmsprop, "adagrad": adagrad, "adam": adam, "adamw": adamw}
+OPTIMIZERS = {"rmsprop": rmsprop, "adagrad": adagrad, "adam": adam, "adamw": adamw, "rowwise-adagrad": rowwise_adagrad}
 
 
 class Plain(Optimizer):
