@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from rmsproof_spec.formats import FORMATS, Array, FormatName
-from rmsproof_spec.rules import Algorithm, Settings
+from rmsproof_spec.rules import RULES, Algorithm, Settings
 
 from ..model.job import Description, Job, Offer, Target, Tensor, Trace, Unsupported
 from .arrays import Arrays, jax_precision
@@ -151,9 +151,7 @@ def play(job: Job, build: Callable[[Job, list[Group]], Optimizer]) -> list[Trace
             optimizer = optimizers[tensor.instance]
             rows[i].append(numbers(optimizer.read(i), tensor.x.shape, "x"))
             for name, values in optimizer.exposed(i).items():
-                states[i].setdefault(name, []).append(
-                    numbers(values, tensor.x.shape, f"the {name}")
-                )
+                states[i].setdefault(name, []).append(_slot(job, name, values, tensor.x.shape))
     return [
         Trace(
             np.stack(x),
@@ -163,6 +161,14 @@ def play(job: Job, build: Callable[[Job, list[Group]], Optimizer]) -> list[Trace
         )
         for i, (x, state) in enumerate(zip(rows, states, strict=True))
     ]
+
+
+def _slot(job: Job, name: str, values: Any, shape: tuple[int, ...]) -> Array:
+    """With a value for each element, also where a row has just one."""
+    if not RULES[job.algorithm].state[name].per_row or np.shape(values) == shape:
+        return numbers(values, shape, f"the {name}")
+    column = (shape[0], 1) if np.ndim(values) == 2 else shape[:1]
+    return np.broadcast_to(numbers(values, column, f"the {name}").reshape(-1, 1), shape)
 
 
 def _groups(job: Job) -> dict[int, list[Group]]:

@@ -126,7 +126,13 @@ def _moved(x: Array, direction: Array, state: dict[str, Any], lr: float, momentu
     return np.asarray(x - f(lr) * direction)
 
 
-OPTIMIZERS = {"rmsprop": rmsprop, "adagrad": adagrad, "adam": adam, "adamw": adamw, "rowwise-adagrad": rowwise_adagrad}
+OPTIMIZERS = {
+    "rmsprop": rmsprop,
+    "adagrad": adagrad,
+    "adam": adam,
+    "adamw": adamw,
+    "rowwise-adagrad": rowwise_adagrad,
+}
 
 
 class Plain(Optimizer):
