@@ -4,11 +4,13 @@ from collections import defaultdict
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import DTypeLike
 
 from rmsproof_spec.arithmetic import Floating
-from rmsproof_spec.band.bounds import JUDGED_WITHIN, Band, Run, judge, rounds
-from rmsproof_spec.band.rounding import Model
+from rmsproof_spec.band.bounds import JUDGED_WITHIN, Band, Run, judge, rounds, working_dtype
+from rmsproof_spec.band.intervals import ArrayEnds, Flag, Interval
+from rmsproof_spec.band.rounding import Model, Rounding
 from rmsproof_spec.deviations import Formula
 from rmsproof_spec.formats import Array, Format
 from rmsproof_spec.rules import Rule
@@ -17,6 +19,7 @@ from rmsproof_spec.tracing.scan import band
 from ..model.observation import Observation
 
 SHORT, MEDIUM = 6, 64  # rounds: runs of like length share a batch
+COMPARED = 64  # leading coordinates, by which a copy of a case is known
 
 
 class Batch(Struct, frozen=True):
@@ -27,6 +30,7 @@ class Batch(Struct, frozen=True):
     run: Run
     valid: Array  # (T, n): false past the end of a shorter run
     reach: Array  # (T, n): the reference band's half-width as a share of its step; NaN if unknown
+    source: Array  # (n,): the case that each column is from; copies of a case count as that case
 
     @property
     def fmt(self) -> Format:
@@ -54,9 +58,17 @@ class Batch(Struct, frozen=True):
             run.grads[:until, columns],
             {name: v[columns] for name, v in run.state.items()},
         )
-        return Batch(
-            self.rule, self.model, chosen, self.valid[:until, columns], self.reach[:until, columns]
-        )
+        valid, reach = self.valid[:until, columns], self.reach[:until, columns]
+        return Batch(self.rule, self.model, chosen, valid, reach, self.source[columns])
+
+    def without(self, sources: set[int]) -> "Batch":
+        return replace(self, valid=self.valid & ~np.isin(self.source, list(sources)))
+
+    def sources(self, where: Array) -> set[int]:
+        return set(self.source[where.any(axis=0)].tolist())
+
+    def band(self, formula: Formula) -> Band:
+        return band(formula.rule, self.model, self.run)
 
     def predict(self, formula: Formula, dtype: DTypeLike = np.float64) -> Array:
         """The steps of a formula, (…, T, n), where the leading axes are its constants' own."""
@@ -64,13 +76,20 @@ class Batch(Struct, frozen=True):
             steps = [step for step, _ in rounds(formula.rule, Floating(dtype), self.run)]
         return np.stack(np.broadcast_arrays(*steps), axis=-2)
 
+    def differ(self, one: Formula, other: Formula) -> Array:
+        """Where the steps of two formulas are clearly apart, (T, n)."""
+        with np.errstate(all="ignore"):
+            p, q, ulp = self.predict(one), self.predict(other), self.fmt.ulp(self.run.x[:-1])
+            near = abs(p - q) <= min(32 * self.fmt.u, 1 / 32) * abs(q) + ulp
+        return np.asarray(self.valid & ~near & ~(np.isnan(p) & np.isnan(q)))
+
     def misfits(self, formula: Formula) -> Array:
         """Where the formula does not account for what was seen, (T, n)."""
         if len(self.valid) > MEDIUM and not self._quick_misfits(formula).any():
             return np.zeros_like(self.valid)
         rule = formula.rule
         model = self.model.under(rule)
-        bounds = band(rule, model, self.run)
+        bounds = self.band(formula)
         verdict = judge(bounds, self.run.x, model.parameters)
         with np.errstate(all="ignore"):
             # A void band admits anything. It explains only what an overflow or a 0/0 gives, or else
@@ -82,6 +101,8 @@ class Batch(Struct, frozen=True):
             unchecked = np.isinf(bounds.step_hi) & np.isfinite(self.run.x[:-1]) & ~(close | broken)
         if rule.narrow and unchecked.any():  # but inputs beyond a narrower range may give anything
             unchecked &= np.isfinite(band(formula.base, model, self.run).step_hi)
+        if len(columns := np.flatnonzero((unchecked & self.valid).any(axis=0))):
+            unchecked[:, columns] &= ~_cancelled(rule, model, self.select(columns).run)
         return np.asarray((verdict.wrong | unchecked) & self.valid)
 
     def _quick_misfits(self, formula: Formula) -> Array:
@@ -95,19 +116,56 @@ class Batch(Struct, frozen=True):
             )
 
 
+class _Cancelling(Rounding[Array]):
+    """Notes where rounding decides the sign of what is under a root."""
+
+    cancelled: Flag = False
+
+    def sqrt(self, v: Interval[Array]) -> Interval[Array]:
+        if not v.nonnegative:
+            self.cancelled = self.cancelled | ((v.lo < 0) & (v.hi > 0))
+        return super().sqrt(v)
+
+
+def _cancelled(rule: Rule, model: Model, run: Run) -> Array:
+    """From where a difference under a root has lost every digit, so that any step may follow."""
+    a, cancelled = (
+        _Cancelling(model, ArrayEnds(working_dtype(model))),
+        np.ones(run.grads.shape, bool),
+    )
+    with np.errstate(all="ignore"):
+        for t, _ in enumerate(rounds(rule, a, run)):
+            cancelled[t] = a.cancelled
+            if cancelled[t].all():
+                break
+    return cancelled
+
+
+def sources(observations: list[Observation]) -> list[int]:
+    """A number for each case. One that repeats coordinates of another shares its number."""
+    known: dict[object, int] = {}
+    numbers = []
+    for i, case in enumerate(observation.case for observation in observations):
+        inputs = np.vstack([case.x, case.grads, *case.state.values()]).T[:COMPARED]
+        keys = [(case.settings, case.lr.tobytes(), column.tobytes()) for column in inputs]
+        numbers.append(next((known[key] for key in keys if key in known), i))
+        known.update(dict.fromkeys(keys, numbers[-1]))
+    return numbers
+
+
 def batches(observations: list[Observation]) -> list[Batch]:
     """The plainest and shortest come first."""
     groups: dict[tuple[int, bool, bool, bool, tuple[str, ...]], list[Batch]] = defaultdict(list)
-    for observation in observations:
+    for observation, source in zip(observations, sources(observations), strict=True):
         if observation.case.grads.size:
-            batch = _batch(observation)
+            batch = _batch(observation, source)
             (options, given), length = batch.kind, len(batch.valid)
             key = (len(options), given, length > MEDIUM, length > SHORT, tuple(sorted(options)))
             groups[key].append(batch)
     return [joined(groups[key]) for key in sorted(groups)]
 
 
-def _batch(observation: Observation) -> Batch:
+def _batch(observation: Observation, source: int) -> Batch:
     case, stored = observation.case, observation.stored
     shape = case.grads.shape
     settings = {name: v is True or np.full(shape[1], v) for name, v in case.settings.items()}
@@ -117,7 +175,7 @@ def _batch(observation: Observation) -> Batch:
     if stored is not None:
         with np.errstate(all="ignore"):
             reach = (stored.step_hi - stored.step_lo) / abs(2 * stored.step)
-    return Batch(case.rule, case.model, run, np.ones(shape, bool), reach)
+    return Batch(case.rule, case.model, run, np.ones(shape, bool), reach, np.full(shape[1], source))
 
 
 def joined(parts: list[Batch]) -> Batch:
@@ -140,6 +198,6 @@ def joined(parts: list[Batch]) -> Batch:
     )
     ends = np.concatenate([part.valid.sum(axis=0) for part in parts])
     valid = np.arange(length)[:, None] < ends
-    return Batch(
-        parts[0].rule, parts[0].model, run, valid, side_by_side([part.reach for part in parts])
-    )
+    reach = side_by_side([part.reach for part in parts])
+    source = np.concatenate([part.source for part in parts])
+    return Batch(parts[0].rule, parts[0].model, run, valid, reach, source)

@@ -1,217 +1,345 @@
-"""Faults of behaviour. Each rereads a trial as the runs that such a fault would really make."""
+"""Faults of behaviour. Each rereads a tensor's run as the one that such a fault would really make."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from itertools import compress, product
 from typing import TypeAlias
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rmsproof_spec.arithmetic import Number
-from rmsproof_spec.band.bounds import Run, judge
+from rmsproof_spec.arithmetic import Floating, Number
+from rmsproof_spec.band.bounds import Run, band, judge_steps, rounds
 from rmsproof_spec.deviations import Formula, catalogue
 from rmsproof_spec.deviations.deviation import AnyArithmetic, AnyRound, AnyStage
 from rmsproof_spec.formats import Array
-from rmsproof_spec.rules import SETTINGS, Rule
-from rmsproof_spec.tracing.scan import band
+from rmsproof_spec.rules import Rule
 
+from ..model.case import Case
 from ..model.observation import Observation
-from ..model.outcome import Outcome
+from ..model.trial import Part
+from .specimens import Specimen, evenly
 
-# A rule, its inputs with the x before each round, and the x after each round.
-Reading: TypeAlias = tuple[Rule, Run, Array]
+POSITIONS = 96  # of a tensor, that are reread
+Wrapper: TypeAlias = Callable[[AnyStage, AnyArithmetic, AnyRound, Number], Number]
+
+
+class Reading(Struct, frozen=True):
+    """That a rule, on these inputs, took x from `before` to `after` in each round."""
+
+    rule: Rule
+    run: Run
+    before: Array
+    after: Array
+
+    def holds(self, case: Case) -> bool:
+        fmt = case.model.under(self.rule).parameters
+        with np.errstate(all="ignore"):
+            slack = fmt.ulp(self.before) + fmt.ulp(self.after)
+            steps = np.broadcast_arrays(*(s for s, _ in rounds(self.rule, Floating(), self.run)))
+            error = abs(self.before - self.after - steps)
+            if np.mean(error <= slack + np.abs(steps) / 8) < 0.75:  # far cheaper than a band
+                return False
+            bounds = band(self.rule, case.model, self.run)
+            return not judge_steps(bounds, self.before, self.after, slack, fmt).wrong.any()
+
+
+Readings: TypeAlias = Iterator[tuple[str, Reading]]  # each with what it says has happened
 
 
 class Rereading(Struct, frozen=True):
     id: str
-    families: tuple[str, ...]
-    says: str
     fix: str
-    readings: Callable[[Formula, Outcome], Iterator[Reading]]
-
-    def reproduces(self, formula: Formula, outcome: Outcome) -> bool:
-        case = outcome.trial.case
-        readings = list(self.readings(formula, outcome)) if case.family in self.families else []
-        for rule, run, after in readings:
-            bounds = band(rule, case.model, run)
-            for t, pair in enumerate(zip(run.x, after, strict=False)):
-                if judge(bounds[t : t + 1], np.array(pair), case.format).wrong.any():
-                    return False
-        return bool(readings)
+    readings: Callable[[Formula, Specimen], Readings]
 
 
-def _seen(outcome: Outcome) -> list[Observation]:
-    return [sighting.observation for sighting in outcome.sightings]
+def reread(
+    formula: Formula, wrong: list[Specimen], right: list[Specimen]
+) -> Iterator[tuple[Rereading, str, list[Specimen]]]:
+    """The faults that reproduce some of the wrong tensors: first the one that accounts for most."""
+
+    def readings(fault: Rereading, specimen: Specimen) -> dict[str, list[Reading]]:
+        found = defaultdict(list)
+        if specimen.trial.section == "behaviour" and specimen.seen.case.grads.size:
+            for says, reading in fault.readings(formula.under(specimen.options), specimen):
+                found[says].append(reading)
+        return found
+
+    def holds(ways: list[Reading], specimen: Specimen) -> bool:
+        return any(reading.holds(specimen.seen.case) for reading in ways)
+
+    def is_chance(fault: Rereading, says: str, own: list[Specimen]) -> bool:
+        """One crossed case has room for many faults. This one would have shown in others too."""
+        if len(own) > 1 or len(own[0].circumstances) < 2:
+            return False
+        others = ((readings(fault, s).get(says), s) for s in right)
+        return any(ways and not holds(ways, s) for ways, s in others)
+
+    fits: dict[tuple[Rereading, str], list[Specimen]] = defaultdict(list)
+    for fault, specimen in product(REREADINGS, wrong):
+        for says, ways in readings(fault, specimen).items():
+            if holds(ways, specimen):
+                fits[fault, says].append(specimen)
+    fits = {key: own for key, own in fits.items() if not is_chance(*key, own)}
+    while any(fits.values()):
+        (fault, says), own = max(fits.items(), key=lambda item: len(item[1]))
+        yield fault, says, own
+        fits = {key: [s for s in others if s not in own] for key, others in fits.items()}
 
 
-def _reading(
-    rule: Rule, seen: Observation, span: slice = slice(None), **changes: object
-) -> Reading:
-    run = Run(seen.case.settings, seen.case.lr[span], seen.x[:-1][span], seen.case.grads[span])
-    return rule, replace(run, **changes), seen.x[1:][span]
+def wrapped(rule: Rule, stage: str, wrapper: Wrapper) -> Rule:
+    return replace(rule, edits={**rule.edits, stage: (*rule.edits.get(stage, ()), wrapper)})
 
 
-def _restarted(formula: Formula, outcome: Outcome) -> Iterator[Reading]:
-    at = outcome.trial.resume_before
-    for seen in _seen(outcome):
-        yield from (_reading(formula.rule, seen, span) for span in (slice(at), slice(at, None)))
+def _positions(specimen: Specimen) -> Array:
+    return evenly(np.arange(specimen.length), POSITIONS)
 
 
-def _one_state(formula: Formula, outcome: Outcome) -> Iterator[Reading]:
-    seen = _seen(outcome)
-    if len({(len(s.case.x), s.case.settings) for s in seen}) == 1:
-        turns = sorted(
-            (when, i, t)
-            for i, part in enumerate(outcome.trial.parts)
-            for t, when in enumerate(np.flatnonzero(part.present))
-        )
+def _at(specimen: Specimen, positions: Array) -> Observation:
+    return specimen.seen.columns(specimen.column[positions])
+
+
+def _reading(rule: Rule, specimen: Specimen, **inputs: object) -> Reading:
+    seen = _at(specimen, _positions(specimen))
+    return Reading(rule, replace(seen.case.run(seen.x), **inputs), seen.x[:-1], seen.x[1:])
+
+
+# ---- State
+
+
+def _forgetting(rule: Rule, kept: int, slots: list[str], recount: bool) -> Rule:
+    """After so many rounds these slots start again, and perhaps the count of rounds too."""
+
+    def step(old: AnyStage, a: AnyArithmetic, at: AnyRound, g: Number) -> Number:
+        if at.t == kept + 1:
+            first = {name: at.s.get(rule.state[name].start or "", a.number(0)) for name in slots}
+            at = replace(at, before={**at.before, **first})
+        return old(a, replace(at, t=at.t - kept) if recount and at.t > kept else at, g)
+
+    return wrapped(rule, "step", step)
+
+
+def _before_resuming(specimen: Specimen) -> int:
+    return int(specimen.part.present[: specimen.trial.resume_before or 0].sum())
+
+
+def _state_lost(formula: Formula, specimen: Specimen) -> Readings:
+    if kept := _before_resuming(specimen):
+        rule = formula.rule
+        slots = list(rule.slots(specimen.seen.case.settings))
+        losses = [("the optimizer", slots, True), ("all but the count of steps", slots, False)]
+        for what, lost, recount in losses + [(f"the {name}", [name], False) for name in slots]:
+            reading = _reading(_forgetting(rule, kept, lost, recount), specimen)
+            yield f"after saving and loading, {what} starts afresh", reading
+
+
+def _count_lost(formula: Formula, specimen: Specimen) -> Readings:
+    if kept := _before_resuming(specimen):
+        reading = _reading(_forgetting(formula.rule, kept, [], recount=True), specimen)
+        yield "after saving and loading, the count of steps starts afresh", reading
+
+
+def _turns(specimen: Specimen) -> list[tuple[int, int, int]]:
+    """Each update of the trial, in order: its round, its tensor, and that tensor's own round."""
+    return sorted(
+        (int(when), i, t)
+        for i, part in enumerate(specimen.trial.parts)
+        for t, when in enumerate(np.flatnonzero(part.present))
+    )
+
+
+def _count_shared(formula: Formula, specimen: Specimen) -> Readings:
+    def counting(counts: list[int]) -> Reading:
+        def step(old: AnyStage, a: AnyArithmetic, at: AnyRound, g: Number) -> Number:
+            return old(a, replace(at, t=counts[at.t - 1]), g)
+
+        return _reading(wrapped(formula.rule, "step", step), specimen)
+
+    parts = specimen.trial.parts
+    if len(parts) > 1:
+        turns = enumerate(_turns(specimen), 1)
+        own = [(n, when + 1) for n, (when, i, _) in turns if parts[i] is specimen.part]
+        yield "the count of steps also advances without a gradient", counting([t for _, t in own])
+        yield "the count of steps advances once for each tensor", counting([n for n, _ in own])
+
+
+def _one_state(formula: Formula, specimen: Specimen) -> Readings:
+    sightings = specimen.outcome.sightings
+    kinds = {(len(s.column), s.observation.case.settings) for s in sightings}
+    if len(sightings) > 1 and len(kinds) == 1:
+        seen = [s.observation.columns(s.column[_positions(specimen)]) for s in sightings]
         rows = [
-            (seen[i].case.lr[t], *seen[i].x[t : t + 2], seen[i].case.grads[t]) for _, i, t in turns
+            (seen[i].case.lr[t], *seen[i].x[t : t + 2], seen[i].case.grads[t])
+            for _, i, t in _turns(specimen)
         ]
         lr, before, after, grads = map(np.array, zip(*rows, strict=True))
-        yield formula.rule, Run(seen[0].case.settings, lr, before, grads), after
-
-
-def _settings_of(which: int, *names: str) -> Callable[[Formula, Outcome], Iterator[Reading]]:
-    def readings(formula: Formula, outcome: Outcome) -> Iterator[Reading]:
-        lender = _seen(outcome)[which].case
-        borrowed = {name: lender.settings.get(name) for name in names if name != "lr"}
-        for seen in _seen(outcome):
-            lr = (lender if "lr" in names else seen.case).lr
-            yield _reading(formula.rule, seen, settings=seen.case.settings | borrowed, lr=lr)
-
-    return readings
-
-
-def _never_moved(formula: Formula, outcome: Outcome) -> Iterator[Reading]:
-    still = formula.having("step-missing").rule
-    for seen in _seen(outcome):
-        yield _reading(still if (seen.x == seen.x[0]).all() else formula.rule, seen)
-
-
-def _absent_as_zero(formula: Formula, outcome: Outcome) -> Iterator[Reading]:
-    for part, seen in zip(outcome.trial.parts, _seen(outcome), strict=True):
-        tensor = part.tensor()
-        x = seen.x[np.append(0, np.cumsum(part.present))]
-        yield (
-            formula.rule,
-            Run(tensor.settings, np.array(tensor.lr), x, tensor.grads.astype(float)),
-            x[1:],
+        reading = Reading(
+            formula.rule, Run(seen[0].case.settings, lr, before, grads), before, after
         )
+        yield "different tensors use one and the same state", reading
 
 
-def _strides_ignored(formula: Formula, outcome: Outcome) -> Iterator[Reading]:
-    (part,), (seen,) = outcome.trial.parts, _seen(outcome)
-    if part.transposed and part.shape:
-        in_memory = np.arange(len(seen.case.x)).reshape(part.shape, order="F").ravel()
-        yield _reading(formula.rule, seen, grads=seen.case.grads[:, in_memory])
+# ---- Several tensors
 
 
-def _dense(outcome: Outcome, put: Callable[[Array, Array, Array], None]) -> Array:
-    """The sparse gradients, made dense by `put(into, rows, values)`."""
-    (part,) = outcome.trial.parts
+def _rates(part: Part) -> Array:
+    """In each round of the job."""
+    return np.asarray(part.case.lr[np.maximum(np.cumsum(part.present) - 1, 0)])
+
+
+def _borrowed_settings(formula: Formula, specimen: Specimen) -> Readings:
+    own, parts = specimen.part.case, specimen.trial.parts
+    for whose, lender in (("first", parts[0]), ("last", parts[-1])):
+        if lender is specimen.part:
+            continue
+        theirs, lr = lender.case.settings, _rates(lender)[specimen.part.present]
+        until_set = np.where(np.cumsum(own.lr != own.lr[0]), own.lr, lr)
+        loans = [("lr", own.settings, rates) for rates in (lr, until_set)]
+        loans += [(n, own.settings | {n: theirs.get(n)}, own.lr) for n in own.rule.settings]
+        loans += [("settings", theirs, rates) for rates in (lr, until_set, own.lr)]
+        for what, settings, rates in loans:
+            if settings != own.settings or (rates != own.lr).any():
+                says = f"the {whose} group or optimizer lends its {what} to the others"
+                yield says, _reading(formula.rule, specimen, settings=settings, lr=rates)
+
+
+def _never_moved(formula: Formula, specimen: Specimen) -> Readings:
+    if (specimen.seen.x == specimen.seen.x[0]).all():
+        still = wrapped(formula.rule, "step", lambda old, a, at, g: a.number(0) * old(a, at, g))
+        yield "a tensor with a gradient never moves", _reading(still, specimen)
+
+
+def _absent_as_zero(formula: Formula, specimen: Specimen) -> Readings:
+    part, seen = specimen.part, _at(specimen, _positions(specimen))
+    if part.absent:
+        x, grads = (
+            seen.x[np.append(0, np.cumsum(part.present))],
+            np.zeros((len(part.present), len(seen.case.x))),
+        )
+        grads[part.present] = seen.case.grads
+        for first in {0, part.joins}:
+            run = Run(seen.case.settings, _rates(part)[first:], x[first:], grads[first:])
+            reading = Reading(formula.rule, run, x[first:-1], x[first + 1 :])
+            yield "the state of a tensor without a gradient decays", reading
+
+
+# ---- Strides
+
+
+def _strides_ignored(formula: Formula, specimen: Specimen) -> Readings:
+    part, here = specimen.part, _positions(specimen)
+    if not (part.shape and (part.transposed or part.crosswise)):
+        return
+    by_columns = np.arange(specimen.length).reshape(part.shape, order="F").ravel()
+    plain = _reading(formula.rule, specimen)
+    for order in (by_columns, np.argsort(by_columns)):
+        there = _at(specimen, order[here])
+        read = _reading(formula.rule, specimen, grads=there.case.grads)
+        yield "x is paired with its gradient in memory order, whatever their strides", read
+        moved = replace(plain, before=there.x[:-1], after=there.x[1:])
+        yield "the step is written in memory order, whatever the strides of x", moved
+        stored = replace(plain, after=there.x[1:])
+        yield "the new x is written in memory order, whatever its strides", stored
+
+
+# ---- Sparse gradients
+
+
+def _entries(specimen: Specimen) -> tuple[Array, Array]:
+    """The first, second, … value that each round gives each position; and whether it gives one."""
+    part = specimen.part
     assert part.sparse and part.shape
-    dense = np.zeros((len(part.sparse), *part.shape))
-    for into, gradient in zip(dense, part.sparse, strict=True):
-        put(into, gradient.rows, gradient.values.astype(float))
-    return dense.reshape(len(dense), -1)
+    rows, columns = np.divmod(_positions(specimen), part.shape[1])
+    gradients = list(compress(part.sparse, part.present))
+    most = max(np.bincount(gradient.rows).max() for gradient in gradients)
+    values, given = np.zeros((2, most, len(gradients), len(rows)))
+    for t, gradient in enumerate(gradients):
+        hit = gradient.rows[:, None] == rows
+        entry, position = np.nonzero(hit)
+        nth = np.cumsum(hit, axis=0)[entry, position] - 1
+        values[nth, t, position] = gradient.values[entry, columns[position]]
+        given[nth, t, position] = 1
+    return values, given
 
 
-def _last_duplicate(formula: Formula, outcome: Outcome) -> Iterator[Reading]:
-    yield _reading(formula.rule, _seen(outcome)[0], grads=_dense(outcome, np.ndarray.__setitem__))
+def _in_turn(rule: Rule, values: Array, given: Array) -> Rule:
+    """A whole update for each value that is given, and none where there is no value."""
+
+    def step(old: AnyStage, a: AnyArithmetic, at: AnyRound, g: Number) -> Number:
+        total, state = a.number(0), at.before
+        for value, taken in zip(values[:, at.t - 1], given[:, at.t - 1], strict=True):
+            g, new, kept = a.number(value), a.number(taken), a.number(1 - taken)
+            turn = replace(at, before=state, x=at.x - total, g=g, after={})
+            total = total + new * (old(a, turn, g) + a.noise(turn.x, 1))
+            state = {name: new * v + kept * state[name] for name, v in turn.after.items()}
+        at.after.update(state)
+        return total
+
+    return wrapped(rule, "step", step)
 
 
-def _squared_apart(formula: Formula, outcome: Outcome) -> Iterator[Reading]:
-    norms = np.sqrt(_dense(outcome, lambda into, rows, values: np.add.at(into, rows, values**2)))
-    rule = formula.rule
+def _lazy(formula: Formula, grads: Array, hit: Array) -> Iterator[Rule]:
+    """The ways of passing over the rows that a gradient skips."""
+    yield _in_turn(formula.rule, grads[None], hit[None])
+    for deviation in catalogue(formula.base).values():
+        if deviation.part == "skipping":
+            yield formula.having(deviation.name).rule
+
+
+def _skipped_rows(formula: Formula, specimen: Specimen) -> Readings:
+    if specimen.part.sparse:
+        values, given = _entries(specimen)
+        for rule in _lazy(formula, values.sum(axis=0), given[0]):
+            yield "rows that a sparse gradient skips do not decay", _reading(rule, specimen)
+
+
+def _duplicates(formula: Formula, specimen: Specimen) -> Readings:
+    if not specimen.part.sparse:
+        return
+    values, given = _entries(specimen)
+    if len(values) == 1:
+        return
+    last = np.take_along_axis(values, given.sum(axis=0, dtype=int)[None] - 1, axis=0)[0]
+    for which, grads in (("last", last), ("first", values[0])):
+        for rule in (formula.rule, *_lazy(formula, grads, given[0])):
+            says = f"of duplicate rows in a sparse gradient, only the {which} counts"
+            yield says, _reading(rule, specimen, grads=grads)
+
+    norms = np.sqrt((values**2).sum(axis=0))
 
     def of_norms(old: AnyStage, a: AnyArithmetic, at: AnyRound, g: Number) -> Number:
         return old(a, at, a.rounded(a.number(norms[at.t - 1])))
 
-    edits = (*rule.edits.get("accumulate", ()), of_norms)
-    apart = replace(rule, edits={**rule.edits, "accumulate": edits})
-    yield _reading(apart, _seen(outcome)[0])
+    for rule in (formula.rule, *_lazy(formula, values.sum(axis=0), given[0])):
+        says = "duplicate rows in a sparse gradient are squared one by one"
+        yield says, _reading(wrapped(rule, "accumulate", of_norms), specimen)
+    for taken in (given, np.vstack([np.ones_like(given[:1]), given[1:]])):
+        says = "each duplicate row in a sparse gradient gets an update of its own"
+        yield says, _reading(_in_turn(formula.rule, values, taken), specimen)
 
 
-def _as_given(formula: Formula, outcome: Outcome) -> Iterator[Reading]:
-    yield _reading(formula.rule, _seen(outcome)[0])
-
-
-def _lazy(formula: Formula) -> Formula:
-    name = "no-decay-at-zero-gradient"
-    return formula.having(name) if name in catalogue(formula.base) else formula
-
-
-def _lazily(
-    readings: Callable[[Formula, Outcome], Iterator[Reading]],
-) -> Callable[[Formula, Outcome], Iterator[Reading]]:
-    return lambda formula, outcome: readings(_lazy(formula), outcome)
-
-
-_SUM_FIRST = "sum the duplicates of each row before using the gradient"
 REREADINGS = (
     Rereading(
-        "state-lost-on-resume",
-        ("resume",),
-        "after saving and loading, the optimizer starts afresh",
-        "save and restore all of the state",
-        _restarted,
-    ),
-    Rereading(
-        "state-shared",
-        ("tensors", "absent", "late", "instances", "resume"),
-        "different tensors use one and the same accumulator",
-        "key the state by the parameter itself, within each optimizer",
-        _one_state,
-    ),
-    *(
-        Rereading(
-            "settings-shared",
-            ("groups", "instances"),
-            f"the {whose} group or optimizer lends its {what} to the others",
-            "read each setting from the parameter's own group",
-            _settings_of(which, *names),
-        )
-        for what, names in (
-            *((name, [name]) for name in SETTINGS),
-            ("settings", list(SETTINGS)),
-        )
-        for whose, which in (("first", 0), ("last", -1))
-    ),
-    Rereading(
         "tensor-not-updated",
-        ("shapes", "tensors", "groups", "late", "absent", "resume", "instances", "sparse"),
-        "a tensor with a gradient never moves",
         "update each parameter itself, not a copy; and include those that are added later",
         _never_moved,
     ),
+    Rereading("state-lost-on-resume", "save and restore all of the state", _state_lost),
+    Rereading("step-count-lost-on-resume", "save and restore the count too", _count_lost),
     Rereading(
-        "missing-gradient-as-zero",
-        ("absent", "late"),
-        "the accumulator of a tensor without a gradient decays",
-        "skip a tensor that has no gradient",
-        _absent_as_zero,
+        "state-shared", "key the state by the parameter itself, within each optimizer", _one_state
     ),
     Rereading(
-        "strides-ignored",
-        ("shapes",),
-        "a transposed tensor is paired with its gradient in memory order",
-        "honour the strides, or make both contiguous",
-        _strides_ignored,
+        "settings-shared", "read each setting from the parameter's own group", _borrowed_settings
     ),
+    Rereading("missing-gradient-as-zero", "skip a tensor that has no gradient", _absent_as_zero),
+    Rereading("step-count-shared", "count the steps of each tensor apart", _count_shared),
+    Rereading("strides-ignored", "honour the strides, or make both contiguous", _strides_ignored),
+    Rereading("sparse-rows-not-decayed", "update the state of every row", _skipped_rows),
     Rereading(
-        "sparse-rows-not-decayed",
-        ("sparse",),
-        "rows that a sparse gradient skips do not decay",
-        "multiply every row's accumulator by ρ",
-        _lazily(_as_given),
-    ),
-    *(
-        Rereading("sparse-duplicates-not-summed", ("sparse",), says, _SUM_FIRST, form)
-        for says, readings in (
-            ("of duplicate rows in a sparse gradient, only the last counts", _last_duplicate),
-            ("duplicate rows in a sparse gradient are squared one by one", _squared_apart),
-        )
-        for form in (readings, _lazily(readings))
+        "sparse-duplicates-not-summed",
+        "sum the duplicates of each row before using the gradient",
+        _duplicates,
     ),
 )

@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
 from rmsproof_spec.deviations import Change, Formula, catalogue
-from rmsproof_spec.dialects import DIALECTS
+from rmsproof_spec.dialects import DIALECTS, Convention
 from rmsproof_spec.rules import Rule
 
 from ..model.report import Comparison, Finding, Result
@@ -17,6 +17,7 @@ from ..render.summary import some
 from .search import differences
 
 _ADVICE = {
+    "resume-inexact": "save and load all of the state, in the format in which it is kept",
     "gradient-overwritten": "leave the gradient as it is: compute in a buffer of your own",
     "start-changed": "return x₁ as row 0, and copy x into each row rather than a reference to it",
     "moved-without-gradient": "skip a tensor that has no gradient",
@@ -61,14 +62,21 @@ def _undoing(change: Change, rule: Rule) -> Change | None:
     return next((Change(d) for d in same_part if not (d.edits or d.constant)), None)
 
 
-def comparison(expected: Formula, observed: Formula) -> Comparison:
+def nearest(conforming: list[Formula], formula: Formula) -> Formula:
+    return min(conforming, key=lambda expected: len(differences(expected, formula)))
+
+
+def comparison(
+    expected: Formula, observed: Formula, passes: Callable[[Convention], bool]
+) -> Comparison:
     options = dict.fromkeys(c.deviation.option for c in differences(expected, observed))
     shown = [option for option in options if option]
+    declaring = dialects_declaring(observed) if None in options else ()
     return Comparison(
         algorithm=expected.algorithm,
         expected=lines(expected, shown),
         observed=lines(observed, shown),
-        dialects=dialects_declaring(observed) if None in options else (),
+        dialects=tuple(n for n in declaring if passes(DIALECTS[n].convention(observed.base))),
     )
 
 
@@ -132,7 +140,10 @@ def merged(findings: list[Finding]) -> list[Finding]:
     kept: list[Finding] = []
     for new in findings:
         for i, old in enumerate(kept):
-            same_words = old.message == new.message or new.id != "settings-shared"
+            same_words = old.message == new.message or new.id not in (
+                "settings-shared",
+                "state-lost-on-resume",
+            )
             if old.id == new.id and same_words and _alike(old.value or 0, new.value or 0):
                 fields = ("dtypes", "paths", "cases")
                 both = {f: tuple(dict.fromkeys(getattr(old, f) + getattr(new, f))) for f in fields}

@@ -41,6 +41,13 @@ def _negated_after_decay(a: AnyArithmetic, at: AnyRound, g: Number) -> Number:
     return -coupled_decay(a, at, -g) if "maximize" in at.s else coupled_decay(a, at, g)
 
 
+def _decay_after_step(a: AnyArithmetic, at: AnyRound, step: Number) -> Number:
+    """x′ = (x − step)·(1 − η·λ)"""
+    if "weight_decay" not in at.s:
+        return step
+    return decoupled_decay(a, replace(at, x=a.sum(at.x, -step)), step)
+
+
 def _of(option: str, name: str, says: str, edits: tuple[Edit, ...], part: str = "") -> Deviation:
     fix = f"apply {option} as in the expected formula"
     return Deviation(name, part or option, says, fix, edits, option=option)
@@ -91,6 +98,12 @@ DEVIATIONS = (
         + replacing(
             "decouple", lambda a, at, step: decoupled_decay(a, replace(at, lr=a.number(1)), step)
         ),
+    ),
+    _of(
+        "weight_decay",
+        "decay-after-step",
+        "weight decay is decoupled, and shrinks x after the step, not before it",
+        _UNCOUPLED + replacing("decouple", _decay_after_step),
     ),
     _of(
         "weight_decay",

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
+
 from ..arithmetic import Number
 from ..rules import Domain, Rule, Setting, Slot
+from ..rules.extensions import unchanged
 from .deviation import (
     AnyArithmetic,
     AnyRound,
@@ -23,9 +26,21 @@ def generated(rule: Rule) -> Iterator[Deviation]:
         if setting.optional:
             yield ignored(name)
         if not setting.is_switch:
-            yield from (fixed(name, setting), scaled(name, setting))
+            misreadings = (fixed(name, setting), scaled(name, setting))
+            unstaged = name == "lr" and "rate" not in rule.stages()
+            yield from map(_on_the_whole_step, misreadings) if unstaged else misreadings
     for name, slot in rule.state.items():
         yield from (wrong_start(name, slot), not_kept(name, slot))
+
+
+def _on_the_whole_step(deviation: Deviation) -> Deviation:
+    """A misreading of η, for a rule that names no stage for its rate."""
+    ((_, misread_rate),) = deviation.edits
+
+    def step(k: K, old: AnyStage, a: AnyArithmetic, at: AnyRound, g: Number) -> Number:
+        return old(a, replace(at, lr=misread_rate(k, unchanged, a, at, at.lr)), g)
+
+    return replace(deviation, edits=around("step", step))
 
 
 def _id(name: str, fault: str) -> str:

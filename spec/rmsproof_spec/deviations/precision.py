@@ -20,6 +20,12 @@ def _cancelling(k: K, old: AnyStage, a: AnyArithmetic, at: AnyRound, g: Number) 
     return a.maximum(r, a.number(0))
 
 
+def _cancelling_square(k: K, old: AnyStage, a: AnyArithmetic, at: AnyRound, g: Number) -> Number:
+    """The error is relative to g², however little of it should enter."""
+    r = old(a, at, g) + a.noise(a.square(g), SUM_ROUNDINGS)
+    return a.maximum(r, a.number(0))
+
+
 def _narrow(name: str, what: str, *parts: str) -> Deviation:
     says, fix = f"{what} only about the {{k}}", "keep the tensor's precision, or more, throughout"
     return Deviation(
@@ -48,7 +54,17 @@ DEVIATIONS = (
         needs=("average",),
         loosens=True,
     ),
-    _narrow("narrow-settings", "some of η, ρ and ε are held with", "settings"),
+    Deviation(
+        "accumulator-cancels-near-one",
+        "cancellation",
+        "the accumulator is updated as g² + ρ(r − g²), or the like, which cancels for ρ near 1",
+        "write r = rho*r + (1 - rho)*g*g, and do not let fast-math reassociate it",
+        around("accumulate", _cancelling_square),
+        needs=("average",),
+        variant_of="accumulator-cancels",
+        loosens=True,
+    ),
+    _narrow("narrow-settings", "some settings are held with", "settings"),
     _narrow("narrow-state", "the accumulator, or its root, is held with", "settings", "state"),
     _narrow("narrow-arithmetic", "the step is computed with", "settings", "state", "step"),
     _narrow(
