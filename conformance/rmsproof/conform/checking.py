@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rmsproof_spec.deviations import Formula
-from rmsproof_spec.dialects import Convention, Dialect, best_fit, choices_in_words
+from rmsproof_spec.dialects import DIALECTS, Convention, Dialect, best_fit, choices_in_words
 from rmsproof_spec.formats import FORMATS, FormatName
 from rmsproof_spec.rules import RULES, Rule
 
@@ -113,7 +113,11 @@ def check_target(target: Target, options: Options) -> Report:
 
             diagnosis = diagnose(seen.formula, seen.convention, seen.judged, options.strict)
             findings += with_doubts(diagnosis.findings, description.offers[algorithm])
-            comparisons += filter(None, [diagnosis.comparison])
+            if comparison := diagnosis.comparison:
+                passing = (
+                    n for n in comparison.dialects if _has_defaults_of(n, target, rule, options)
+                )
+                comparisons.append(replace(comparison, dialects=tuple(passing)))
             formula = next(iter(diagnosis.formulas), formula)
         if chosen := _chosen_conventions(seen, formula):
             notes += choices_in_words(rule, chosen)
@@ -197,6 +201,12 @@ def examine(target: Target, rule: Rule, options: Options) -> Examination:
             outcomes[i] = outcome
         result.cache_clear()
     return Examination(convention, formula, outcomes, results(formula), editions, visible)
+
+
+def _has_defaults_of(dialect: str, target: Target, rule: Rule, options: Options) -> bool:
+    """A dialect adds a case of its own, which the diagnosis has not seen."""
+    alone = replace(options, dialect=DIALECTS[dialect], cases=("defaults",), replay=())
+    return not _failures([r for r in examine(target, rule, alone).results if r.tier == "required"])
 
 
 def _with_those_named(offered: tuple[FormatName, ...], options: Options) -> tuple[FormatName, ...]:

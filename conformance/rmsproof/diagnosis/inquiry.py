@@ -58,10 +58,12 @@ class Inquiry:
         if odd:
             self._confined(formula, None)
         self._wrong_defaults(formula)
-        self._behaviour(formula)
+        self._behaviour(formula, [s for s in self.specimens if s not in self.left])
         for option in formula.base.options:
             formula = self._confined_option(formula, option)
         self._circumstantial(formula)
+        self._sparse_branch(formula)
+        self._behaviour(formula, [])  # one that spares other tensors, such as those not added late
         self._misstored(formula, [s for s in doubtful if s.result.violation])
         self.formula = formula
         return self._with_the_unexplained(
@@ -217,8 +219,7 @@ class Inquiry:
 
     # ---- Faults of behaviour
 
-    def _behaviour(self, formula: Formula) -> None:
-        right = [s for s in self.specimens if s not in self.left]
+    def _behaviour(self, formula: Formula, right: list[Specimen]) -> None:
         for fault, says, own in reread(formula, self.left, right):
             if fault.id == "state-shared":  # between unlike tensors too, in some way
                 families = {s.result.family for s in own}
@@ -226,7 +227,9 @@ class Inquiry:
                     s for s in self.left if s.result.family in families and len(s.trial.parts) > 1
                 ]
             self._accounted(self._finding(fault.id, says, fault.fix), own)
-        # A sparse branch that has a fault of its own often lacks the options as well.
+
+    def _sparse_branch(self, formula: Formula) -> None:
+        """One that has a fault of its own often lacks the options as well."""
         for options in sorted({s.options for s in self.left if s.part.sparse}, key=sorted):
             for ignored in (*([option] for option in sorted(options)), sorted(options)):
                 lacking = formula

@@ -49,7 +49,9 @@ def narrowings(
         only_settings = part.narrows == ("settings",)
         if "parameters" in part.narrows and not _holds(fmt, sample.run.x[1:]):
             continue
-        if sample.model.state.exceeds(fmt) and (only_settings or scatter >= fmt.u / 16):
+        if fmt.precision < sample.model.state.precision and (
+            only_settings or scatter >= fmt.u / 16
+        ):
             narrow = formula.changed(Change(part, fmt.precision))
             found = next(filter(fits, chain([narrow], unstable_forms(narrow, sample))), None)
             if found and (not only_settings or _rounded_settings(strict, sample, fmt)):

@@ -57,7 +57,10 @@ class Rereading(Struct, frozen=True):
 def reread(
     formula: Formula, wrong: list[Specimen], right: list[Specimen]
 ) -> Iterator[tuple[Rereading, str, list[Specimen]]]:
-    """The faults that reproduce some of the wrong tensors: first the one that accounts for most."""
+    """The faults that reproduce some of the wrong tensors, and that no right one contradicts.
+
+    The one that accounts for most comes first.
+    """
 
     def readings(fault: Rereading, specimen: Specimen) -> dict[str, list[Reading]]:
         found = defaultdict(list)
@@ -69,23 +72,19 @@ def reread(
     def holds(ways: list[Reading], specimen: Specimen) -> bool:
         return any(reading.holds(specimen.seen.case) for reading in ways)
 
-    def is_chance(fault: Rereading, says: str, own: list[Specimen]) -> bool:
-        """One crossed case has room for many faults. This one would have shown in others too."""
-        if len(own) > 1 or len(own[0].circumstances) < 2:
-            return False
-        others = ((readings(fault, s).get(says), s) for s in right)
-        return any(ways and not holds(ways, s) for ways, s in others)
-
     fits: dict[tuple[Rereading, str], list[Specimen]] = defaultdict(list)
     for fault, specimen in product(REREADINGS, wrong):
         for says, ways in readings(fault, specimen).items():
             if holds(ways, specimen):
                 fits[fault, says].append(specimen)
-    fits = {key: own for key, own in fits.items() if not is_chance(*key, own)}
     while any(fits.values()):
         (fault, says), own = max(fits.items(), key=lambda item: len(item[1]))
+        others = ((readings(fault, specimen).get(says), specimen) for specimen in right)
+        if any(ways and not holds(ways, specimen) for ways, specimen in others):
+            del fits[fault, says]
+            continue
         yield fault, says, own
-        fits = {key: [s for s in others if s not in own] for key, others in fits.items()}
+        fits = {key: [s for s in some if s not in own] for key, some in fits.items()}
 
 
 def wrapped(rule: Rule, stage: str, wrapper: Wrapper) -> Rule:
