@@ -12,7 +12,7 @@ class Sound(torch.optim.Optimizer):
     """A right AdaGrad, in parts."""
 
     def __init__(self, params, lr=0.01, eps=1e-10, weight_decay=0.0, lr_decay=0.0):
-        super().__init__(params, dict(lr=lr, eps=eps, wd=weight_decay, lr_decay=lr_decay))
+        super().__init__(params, {"lr": lr, "eps": eps, "wd": weight_decay, "lr_decay": lr_decay})
 
     @torch.no_grad()
     def step(self):
