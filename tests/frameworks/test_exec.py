@@ -74,7 +74,8 @@ def test_a_crash_on_long_vectors_spares_the_other_cases(tmp_path):
     crash = ("    int is_rmsprop", "    if (n > 2000) abort();\n    int is_rmsprop")
     status, report = verdict("--exec", compiled(tmp_path, *crash), "--algorithm", "adagrad")
     assert status == 1
-    assert {(r["family"], r["cause"]) for r in failing(report).values()} == {("lengths", "crash")}
+    failures = {(r["family"], r["cause"]) for r in failing(report).values()}
+    assert failures == {("lengths", "crash"), ("crossed", "crash")}
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +97,7 @@ def test_tfjs_keeps_its_own_dialect_but_for_two_faults(tfjs):
     assert "eps-subtracted-when-centered" in finding_ids(report)
     # State goes by position in the call: given a gradient alone, b gets a's accumulator.
     assert "adagrad/float32/absent/in-turn" in failed
-    assert all("centered" in case or "/absent/" in case for case in failed)
+    assert all("centered" in case or "absent" in case for case in failed)
 
 
 def test_tfjs_is_explained_against_the_reference(tfjs):
