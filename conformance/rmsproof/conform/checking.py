@@ -30,6 +30,7 @@ from .limits import with_doubts, within_limits
 from .omissions import skipped, unmet_requests, why_nothing
 from .precision import at_visible_state, formats_to_check, state_notes
 from .request import rerun_command
+from .rowwise import misnamed
 from .running import Runner
 from .selection import trials_for
 
@@ -106,9 +107,14 @@ def check_target(target: Target, options: Options) -> Report:
             name = f"{algorithm}/{runner.dtype}"
             default_moves[name] = default_moves.get(name) or defaults.moves(runner)
         formula = seen.formula
-        if any(
-            r.status == "fail" and (options.strict or r.tier == "required") for r in seen.results
-        ):
+        failures = [
+            r
+            for r in seen.results
+            if r.status == "fail" and (options.strict or r.tier == "required")
+        ]
+        if other_rule := misnamed(target, rule, failures):
+            findings.append(other_rule)
+        elif failures:
             from ..diagnosis import diagnose
 
             diagnosis = diagnose(seen.formula, seen.convention, seen.judged, options.strict)

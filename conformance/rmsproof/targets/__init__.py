@@ -1,26 +1,22 @@
 """Targets that run in this process: built-in adapters, and users' functions and classes."""
 
-import pkgutil
 from types import ModuleType
 
 from msgspec.structs import replace
 
-from rmsproof_spec.rules import RULES
+from rmsproof_spec.rules import ADAGRAD, RULES
 
 from ..errors import UsageError
-from ..model.job import Target
+from ..model.job import Target, Unsupported
 from ..model.options import Options
-from . import libraries
 from .algorithms import algorithm_of
 from .arrays import KINDS
 from .binding import require_known_names
 from .calls import name_of
 from .driver import InProcess, Route
 from .keywords import without_idle_keywords
-from .loading import implementations, load
+from .loading import BUILT_IN, implementations, load
 from .objects import adapter, route_of
-
-BUILT_IN = tuple(module.name for module in pkgutil.iter_modules(libraries.__path__))
 
 
 def open_target(target: object, options: Options) -> Target:
@@ -29,6 +25,7 @@ def open_target(target: object, options: Options) -> Target:
         raise UsageError(f"--arrays: expected one of {', '.join(KINDS)}, got {options.arrays!r}")
     name = target if isinstance(target, str) else name_of(target)
     wanted = options.algorithms or tuple(RULES)
+    chosen: dict[str, object] = {}
     if isinstance(target, str) and target in BUILT_IN:
         library = adapter(target)
         routes = {a: library.built_in(a, options) for a in wanted if a in library.OPTIMIZERS}
@@ -36,7 +33,11 @@ def open_target(target: object, options: Options) -> Target:
         found = load(target) if isinstance(target, str) else target
         guessed = False
         if isinstance(found, ModuleType):
-            chosen = {a: f for a, f in implementations(found, name).items() if a in wanted}
+            chosen = {
+                a: f
+                for a, f in implementations(found, name, options.algorithms).items()
+                if a in wanted
+            }
         elif callable(found):
             algorithm, guessed = algorithm_of(found, options)
             chosen = {algorithm: found}
@@ -50,7 +51,14 @@ def open_target(target: object, options: Options) -> Target:
         route.on_device for route in routes.values()
     ):
         raise UsageError(f"--device: {name} is not given torch or JAX arrays; see --arrays")
-    return InProcess(name, routes)
+
+    def by_rows(algorithm: str) -> Route:
+        """The user's AdaGrad may be row-wise, which a failing check then tries."""
+        if ADAGRAD.name not in chosen or not RULES[algorithm].by_rows:
+            raise Unsupported(f"{name} has no {algorithm}")
+        return route_of(chosen[ADAGRAD.name], algorithm, options)
+
+    return InProcess(name, routes, by_rows)
 
 
 def _own_route(implementation: object, algorithm: str, guessed: bool, options: Options) -> Route:

@@ -58,7 +58,7 @@ def _with_most_settings(thing: Any, choices: Sequence[Algorithm], options: Optio
     """Of the rules for which it has an argument for every setting, those with the most."""
     methods = [getattr(thing, name) for name in _METHODS if hasattr(thing, name)]
     sizes = {}
-    for algorithm in choices:
+    for algorithm in (a for a in choices if not RULES[a].by_rows):  # no signature shows that
         bindings = [Binding(method, algorithm, options) for method in methods]
         taken = [role for binding in bindings for role in binding.names]
         bindings.append(Binding(thing, algorithm, options, elsewhere=taken))

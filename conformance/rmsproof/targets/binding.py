@@ -236,8 +236,12 @@ class Binding:
         """For a state that the caller owns: the given one, or else the start value in force."""
         if slot in tensor.state:
             return tensor.state[slot].copy()
-        start = self.rule.state[slot].start
-        value = tensor.settings.get(start, self.convention.start) if start else 0
+        declared = self.rule.state[slot]
+        value = declared.first
+        if declared.start:
+            value = tensor.settings.get(declared.start, self.convention.start)
+        if declared.per_row:
+            return np.full(len(tensor.x), value, tensor.state_dtype or tensor.x.dtype)
         return np.full_like(tensor.x, value, tensor.state_dtype)
 
     def call(self, keywords: dict[str, Any], function: Callable[..., Any] | None = None) -> Any:

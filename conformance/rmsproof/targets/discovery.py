@@ -22,7 +22,7 @@ def easy_job(algorithm: Algorithm, dtype: FormatName, *lengths: int, lr: float =
     settings = Settings(
         **{name: rule.settings[name].values[0] for name in rule.core if name != "lr"}
     )
-    ones = (np.ones((3, d), FORMATS[dtype].dtype) for d in lengths)
+    ones = (np.ones((3, d, 2) if rule.by_rows else (3, d), FORMATS[dtype].dtype) for d in lengths)
     tensors = (Tensor(x=v[0], grads=v[1:], lr=(0.5, lr), settings=settings) for v in ones)
     return Job(id="trial", algorithm=algorithm, dtype=dtype, tensors=tuple(tensors))
 

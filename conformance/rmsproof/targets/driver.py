@@ -215,13 +215,13 @@ def stateful(
 
 
 class InProcess(Target):
-    def __init__(self, name: str, routes: dict[Algorithm, Route]) -> None:
-        self.routes = routes
+    def __init__(
+        self, name: str, routes: dict[Algorithm, Route], other: Callable[[Algorithm], Route]
+    ) -> None:
+        self.routes, self.other = routes, other  # for an algorithm that it does not offer
         versions = {k: str(v) for route in routes.values() for k, v in route.versions.items()}
         self.description = Description(name, {a: r.offer for a, r in routes.items()}, versions)
 
     def run(self, job: Job) -> list[Trace]:
-        if job.algorithm not in self.routes:
-            raise Unsupported(f"{self.description.name} has no {job.algorithm}")
         with contained(), jax_precision(job.widest):
-            return self.routes[job.algorithm].run(job)
+            return (self.routes.get(job.algorithm) or self.other(job.algorithm)).run(job)

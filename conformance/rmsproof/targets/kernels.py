@@ -38,7 +38,7 @@ def manners(binding: Binding, declared: Arrays | None) -> Iterator[Manner]:
     """The likeliest first."""
     forms: list[Any] = ["list", "vector"] if _takes_lists(binding) else ["vector"]
     if "indices" in binding.names:
-        forms = ["table", "vector"]
+        forms = ["table"] if binding.rule.by_rows else ["table", "vector"]
     elif binding.names["x"] in PLURALS and "list" not in forms:
         forms.append("list")
     states: list[Any] = ["slots"]
@@ -143,7 +143,10 @@ class Kernel(Optimizer):
         return self._packed([{} if self.manner.state == "dict" else None for _ in self.tensors])
 
     def _buffer(self, values: Array, role: str) -> Any:
-        self.buffers.append(Guarded(self.arrays, self._laid_out(values), role))
+        per_row = role != "x" and self.binding.rule.by_rows
+        self.buffers.append(
+            Guarded(self.arrays, values if per_row else self._laid_out(values), role)
+        )
         return self.buffers[-1].inner
 
     def _laid_out(self, values: Array) -> Array:
@@ -241,4 +244,6 @@ class Kernel(Optimizer):
         kept = {role: slot for role, slot in _kept(self.binding).items() if role in self.held}
         if any(self.held[role] is None for role in kept):
             raise TargetFailure("bad-answer", "the kernel returned None for its state")
+        if self.binding.rule.by_rows:
+            return {slot: self._of(role, i) for role, slot in kept.items()}
         return {slot: self._as_given(role, i) for role, slot in kept.items()}

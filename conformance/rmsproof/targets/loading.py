@@ -3,6 +3,7 @@
 import ast
 import pkgutil
 import sys
+from collections.abc import Iterable
 from functools import reduce
 from itertools import takewhile
 from pathlib import Path
@@ -12,8 +13,11 @@ from typing import Any
 from rmsproof_spec.rules import RULES, Algorithm
 
 from ..errors import UsageError
+from . import libraries
 from .aliases import plain
 from .calls import describe
+
+BUILT_IN = tuple(module.name for module in pkgutil.iter_modules(libraries.__path__))
 
 
 def load(target: str) -> Any:
@@ -33,10 +37,12 @@ def load(target: str) -> Any:
         raise UsageError(f"{place} has no {name!r}") from None
 
 
-def implementations(module: ModuleType, name: str) -> dict[Algorithm, Any]:
+def implementations(
+    module: ModuleType, name: str, also: Iterable[Algorithm] = ()
+) -> dict[Algorithm, Any]:
     """For each rule, its function such as `rmsprop`, or failing that its class such as `RMSprop`."""
     found = {}
-    for algorithm in RULES:
+    for algorithm in (*RULES, *also):
         spellings = [
             algorithm,
             *(n for n in dir(module) if n[0] != "_" and plain(n) == plain(algorithm)),
@@ -44,13 +50,13 @@ def implementations(module: ModuleType, name: str) -> dict[Algorithm, Any]:
         if matches := [f for n in spellings if callable(f := getattr(module, n, None))]:
             found[algorithm] = matches[0]
     if not found:
-        raise UsageError(f"{name} has nothing named {' or '.join(RULES)}: name one, as {name}:NAME")
+        raise UsageError(
+            f"{name} has nothing named {' or '.join(also or RULES)}: name one, as {name}:NAME"
+        )
     return found
 
 
 def _import(name: str) -> Any:
-    from . import BUILT_IN
-
     unknown = f"expected file.py, package.module or one of {', '.join(BUILT_IN)}"
     if not all(part.isidentifier() for part in name.split(".")):
         raise ImportError(unknown)
