@@ -65,6 +65,7 @@ EVIDENCE = {
     "A2": ("", "settings exact-arithmetic"),
     "A3": ("", "amsgrad combined"),
     "A4": ("", "weight-decay combined"),
+    "A5": ("", "mixed lengths sparse weight-decay"),
     "E7": ("eps-no-translation", "defaults"),
 }
 

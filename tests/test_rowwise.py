@@ -16,7 +16,7 @@ from rmsproof_spec.deviations import Formula
 from rmsproof_spec.formats import FORMATS
 
 NAME = "rowwise-adagrad"
-SHORT = ("mixed", "zeros", "signs", "epsilon", "lengths")
+SHORT = ("mixed", "zeros", "signs", "epsilon", "lengths/17")
 
 
 def kernel(accumulated=lambda g: (g * g).mean(axis=1), decays=True):
@@ -37,7 +37,12 @@ def findings(target, **options):
 def test_the_reference_shares_an_accumulator_within_each_row():
     # The means of the squares are 25 and 1.
     inputs, chosen = (NAME, [0] * 4, [[1, 7, -1, 1]]), {"lr": 1, "eps": 1}
-    assert list(map(str, list(iterates(*inputs, width=2, **chosen))[1])) == ["-1/6", "-7/6", "1/2", "-1/2"]
+    assert list(map(str, list(iterates(*inputs, width=2, **chosen))[1])) == [
+        "-1/6",
+        "-7/6",
+        "1/2",
+        "-1/2",
+    ]
     rounded = list(iterates(*inputs, width=2, digits=2, **chosen))[1]
     assert list(map(str, rounded)) == ["-0.17", "-1.2", "0.50", "-0.50"]
     with pytest.raises(DomainError, match="must divide the 4 coordinates"):
@@ -98,11 +103,13 @@ def test_an_element_wise_fallback_is_named():
 
 
 def test_ignored_decay_is_named():
-    assert findings(kernel(decays=False), cases=("mixed", "weight-decay")) == ["weight-decay-ignored"]
+    assert findings(kernel(decays=False), cases=("mixed", "weight-decay")) == [
+        "weight-decay-ignored"
+    ]
 
 
 def test_a_mean_over_part_of_a_long_row_fails():
-    assert findings(kernel(lambda g: (g * g)[:, :512].mean(axis=1)), cases="lengths")
+    assert findings(kernel(lambda g: (g * g)[:, :512].mean(axis=1)), cases="lengths/1001")
 
 
 @pytest.mark.parametrize("axis", [1, -1])

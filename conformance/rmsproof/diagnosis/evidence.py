@@ -50,13 +50,19 @@ class Batch(Struct, frozen=True):
         return self.extensions, bool(self.run.state)
 
     def select(self, columns: Array, length: int | None = None) -> "Batch":
-        run, until = self.run, length or len(self.valid)
+        """These columns, and the rest of their rows."""
+        run, until, rows = self.run, length or len(self.valid), None
+        if run.rows is not None:
+            row_of = np.repeat(np.arange(len(run.rows)), run.rows)
+            touched = np.unique(row_of[columns])
+            columns, rows = np.flatnonzero(np.isin(row_of, touched)), run.rows[touched]
         chosen = Run(
             {name: v is True or np.asarray(v)[columns] for name, v in run.settings.items()},
             run.lr[:until, columns],
             run.x[: until + 1, columns],
             run.grads[:until, columns],
             {name: v[columns] for name, v in run.state.items()},
+            rows,
         )
         valid, reach = self.valid[:until, columns], self.reach[:until, columns]
         return Batch(self.rule, self.model, chosen, valid, reach, self.source[columns])
@@ -101,7 +107,8 @@ class Batch(Struct, frozen=True):
             unchecked = np.isinf(bounds.step_hi) & np.isfinite(self.run.x[:-1]) & ~(close | broken)
         if rule.narrow and unchecked.any():  # but inputs beyond a narrower range may give anything
             unchecked &= np.isfinite(band(formula.base, model, self.run).step_hi)
-        if len(columns := np.flatnonzero((unchecked & self.valid).any(axis=0))):
+        columns = np.flatnonzero((unchecked & self.valid).any(axis=0))
+        if len(columns) and self.run.rows is None:  # a row's sum of squares does not cancel
             unchecked[:, columns] &= ~_cancelled(rule, model, self.select(columns).run)
         return np.asarray((verdict.wrong | unchecked) & self.valid)
 
@@ -170,7 +177,7 @@ def _batch(observation: Observation, source: int) -> Batch:
     shape = case.grads.shape
     settings = {name: v is True or np.full(shape[1], v) for name, v in case.settings.items()}
     lr = np.broadcast_to(case.lr[:, None], shape)
-    run = Run(settings, lr, observation.x, case.grads, case.state)
+    run = replace(case.run(observation.x), settings=settings, lr=lr)
     reach = np.full(shape, np.nan)
     if stored is not None:
         with np.errstate(all="ignore"):
@@ -195,6 +202,7 @@ def joined(parts: list[Batch]) -> Batch:
         side_by_side([run.x for run in runs], length + 1),
         side_by_side([run.grads for run in runs]),
         {name: np.concatenate([run.state[name] for run in runs]) for name in runs[0].state},
+        None if runs[0].rows is None else np.concatenate([np.asarray(run.rows) for run in runs]),
     )
     ends = np.concatenate([part.valid.sum(axis=0) for part in parts])
     valid = np.arange(length)[:, None] < ends

@@ -174,7 +174,7 @@ def _one_state(formula: Formula, specimen: Specimen) -> Readings:
         ]
         lr, before, after, grads = map(np.array, zip(*rows, strict=True))
         reading = Reading(
-            formula.rule, Run(seen[0].case.settings, lr, before, grads), before, after
+            formula.rule, replace(seen[0].case.run(before), lr=lr, grads=grads), before, after
         )
         yield "different tensors use one and the same state", reading
 
@@ -218,7 +218,7 @@ def _absent_as_zero(formula: Formula, specimen: Specimen) -> Readings:
         )
         grads[part.present] = seen.case.grads
         for first in {0, part.joins}:
-            run = Run(seen.case.settings, _rates(part)[first:], x[first:], grads[first:])
+            run = replace(seen.case.run(x[first:]), lr=_rates(part)[first:], grads=grads[first:])
             reading = Reading(formula.rule, run, x[first:-1], x[first + 1 :])
             yield "the state of a tensor without a gradient decays", reading
 

@@ -21,6 +21,12 @@ class Observation(Struct, frozen=True):
     stored: Band | None = None  # the reference rule's band, where it is known already
 
     def columns(self, index: Array) -> "Observation":
+        """These, and the rest of any row that they would break."""
+        if width := self.case.width:
+            rows = np.asarray(index) // width
+            whole = np.ravel(width * rows[::width, None] + np.arange(width))
+            if not np.array_equal(index, whole):
+                index = np.ravel(width * np.unique(rows)[:, None] + np.arange(width))
         return Observation(
             self.case.columns(index),
             self.x[:, index],
