@@ -49,6 +49,9 @@ class OnRow(Arithmetic[Array], Generic[N]):
     def power(self, v: Array, n: int) -> Array:
         return _each(self.a.power, v, n)
 
+    def total_weight(self, decay: Array, rounds: int) -> Array:
+        return _each(self.a.total_weight, decay, rounds)
+
     def noise(self, v: Array, roundings: int) -> Array:
         return _each(self.a.noise, v, roundings)
 
