@@ -33,7 +33,7 @@ EVIDENCE = {
     "R5": ("eps-* *-not-eps-inside adagrad-eps-as-start", "epsilon"),
     "R6": ("*-zero-gradient", "zeros"),
     "R7": (
-        "rmsprop-not-bias-corrected rmsprop-not-centred *-not-momentum *-not-nonzero-start adam-*",
+        "rmsprop-not-bias-corrected rmsprop-not-centred *-not-momentum *-not-nonzero-start",
         "signs zeros constant gradient-range",
     ),
     "R8": ("*-rule *-causal *-prefix *-no-further", "empty schedule"),
@@ -61,7 +61,7 @@ EVIDENCE = {
     "E4": ("*-not-nonzero-start", "start combined"),
     "E5": ("centred-variance-nonnegative", "centered combined hazard"),
     "E6": ("momentum-constant-rate", "momentum combined"),
-    "A1": ("", "settings zeros constant long"),
+    "A1": ("adam-*", "settings zeros constant long"),
     "A2": ("", "settings exact-arithmetic"),
     "A3": ("", "amsgrad combined"),
     "A4": ("", "weight-decay combined"),

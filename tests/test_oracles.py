@@ -19,7 +19,9 @@ def oracle(monkeypatch):
         yield importlib.import_module
 
 
-@pytest.mark.parametrize("name", ["spacing", "ends", "operations", "every_input"])
+@pytest.mark.parametrize(
+    "name", ["spacing", "ends", "operations", "verdicts", "declarations", "every_input"]
+)
 def test_the_specification_agrees_with_each_oracle(oracle, name):
     assert sum(check() for _, check in oracle(name).checks(SAMPLE)) > 0
 

@@ -2,13 +2,15 @@
 
 import sys
 
+import declarations
 import ends
 import every_input
 import numpy as np
 import operations
 import spacing
+import verdicts
 
-ORACLES = (spacing, ends, operations, every_input)
+ORACLES = (spacing, ends, operations, verdicts, declarations, every_input)
 
 
 def main():

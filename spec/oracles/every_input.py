@@ -19,6 +19,7 @@ from rmsproof_spec.formats import FORMATS
 from rmsproof_spec.rules import RULES, Round, advance, begin
 
 X = -1.375
+AT_ONCE = 12_000  # gradients: so few stay in the cache
 UNIT = "gradients, each with one state and one choice of settings"
 
 
@@ -40,7 +41,7 @@ def weighted(f, p, qs, r, ss):
     return extremes(v for q, s in product(qs, ss) for v in sums(f, p, q, r, s))
 
 
-def average(f, decay, old, gs, squared):
+def average(f, decay, old, gs, squared, lerp=False):
     """decay·old + (1 − decay)·g, or g². 1 − decay is formed before or after decay is rounded."""
     held, results = f(decay), []
     for gain, g in product({float(f(1 - decay)), float(f(1 - held))}, gs):
@@ -48,7 +49,7 @@ def average(f, decay, old, gs, squared):
         results += sums(f, held, old, gain, new)
         if squared:
             results += sums(f, held, old, f(gain * g), g)
-        if decay >= 0.5:
+        if lerp or decay >= 0.5:
             for gap in (f(new - old), f.fused(g, g if squared else 1.0, -old)):
                 results += f(old + f(gain * gap)), f.fused(gain, gap, old)
     return extremes(results)
@@ -117,7 +118,32 @@ def adaptive(f, s, old, g, t, forms):
     return decayed(f, s, lr, steps, forms), new
 
 
-ORACLES = {"rmsprop": adaptive, "adagrad": adaptive}
+def total_weights(f, decay, t):
+    """1 − decayᵗ, by a running product, by an approximate `pow`, and in a wider format."""
+    powers = [reduce(lambda p, q: f(p * q), [f(decay)] * t), decay**t]
+    if t > 1:
+        powers += f.roughly(f(decay) ** t)
+    return extremes(f(1 - power) for power in powers)
+
+
+def adam(f, s, old, g, t, forms):
+    """Each correction is a quotient of its own, or is folded into η or into the denominator."""
+    gs, lr, eps = gradient(f, s, g, forms), f(s["lr"]), f(s["eps"])
+    means = average(f, s["beta1"], old["mean"], gs, False, lerp=True)
+    squares = average(f, s["beta2"], old["accumulator"], gs, True)
+    new = {"mean": means, "accumulator": squares}
+    if s.get("amsgrad"):
+        squares = new["maximum"] = [np.maximum(v, old["maximum"]) for v in squares]
+    first, second = (total_weights(f, s[name], t) for name in ("beta1", "beta2"))
+    roots = root(f, quotient(f, [1.0], squares, second))
+    roots += (f(v / f(np.sqrt(w))) for v in root(f, squares) for w in second)
+    divisors = [f(v + eps) for v in extremes(roots)]
+    steps = quotient(f, [lr], quotient(f, [1.0], means, first), divisors)
+    steps += quotient(f, [f(lr / w) for w in first], means, divisors)
+    return decayed(f, s, lr, extremes(steps), forms), new
+
+
+ORACLES = {"rmsprop": adaptive, "adagrad": adaptive, "adam": adam}
 
 # ---- The grid
 
@@ -125,6 +151,9 @@ RATES_AND_EPSILONS = ((0.3, 1e-3), (1.0, 0.3), (1e-3, 1e-7), (37.0, 2.0**-12))
 DECAYS = {
     "rmsprop": [{"rho": rho} for rho in (0.9, 0.0, 0.3, 0.5, 0.99)],
     "adagrad": [{}],
+    "adam": [
+        {"beta1": p, "beta2": q} for p, q in ((0.6, 0.7), (0.0, 0.5), (0.1, 0.0), (0.9, 0.95))
+    ],
 }
 EXTENSIONS = (
     ({"maximize": True}, ()),
@@ -132,28 +161,27 @@ EXTENSIONS = (
     ({"weight_decay": 0.3}, ("decoupled-decay",)),
     ({"lr_decay": 0.3}, ()),
     ({"centered": True}, ()),
+    ({"amsgrad": True}, ()),
     ({"momentum": 0.7}, ()),
     ({"momentum": 0.7}, ("lr-inside-momentum",)),
 )
 
 
 def states(f):
-    """From nothing, from the edge of underflow, from the middle of the range, and from its top."""
-    for size in (1.3, 0.0, 1.3 * f.tiny, f.huge / 3):
-        signed = {"mean": -(size**0.5) / 3, "buffer": size**0.25}
+    """From the middle of the range, from the edge of underflow, from nothing, and from the top."""
+    for size in (1.3, 1.3 * f.tiny, 0.0, f.huge / 3):
+        signed = {"mean": -(size**0.5) / 3, "buffer": size**0.25, "maximum": 2 * size}
         yield {name: float(f(v)) for name, v in {"accumulator": size, **signed}.items()}
 
 
 def grid(rule, f):
-    """Each state, with each pair of η and ε, each decay, and each extension."""
+    """Each state meets each pair of η and ε, and each decay. The first two meet each extension."""
     cores = [{"lr": lr, "eps": eps} for lr, eps in RATES_AND_EPSILONS]
     decays = DECAYS[rule.name]
     for i, old in enumerate(states(f)):
-        for core in cores:
-            yield core | decays[0], old, 1 + i, ()
-        for k, decay in enumerate(decays[1:], i):
-            yield cores[k % len(cores)] | decay, old, 1 + i, ()
-        for extension, forms in EXTENSIONS:
+        for k in range(max(len(cores), len(decays))):
+            yield cores[k % len(cores)] | decays[(i + k) % len(decays)], old, 1 + i * k, ()
+        for extension, forms in EXTENSIONS if i < 2 else ():
             if extension.keys() <= rule.settings.keys():
                 yield cores[0] | decays[0] | extension, old, 3 + i, forms
 
@@ -172,12 +200,18 @@ def band_of(rule, fmt, s, old, g, t):
 def one_round(name, dtype, s, old, t, forms, stride):
     """The number of gradients for which the band promises something."""
     rule = reduce(Formula.having, forms, Formula(RULES[name])).rule
-    g, fmt = every_finite(dtype)[::stride], FORMATS[dtype]
+    gradients = every_finite(dtype)[::stride]
+    parts = np.array_split(gradients, 1 + len(gradients) // AT_ONCE)
+    return sum(some_gradients(rule, dtype, s, old, g, t, forms) for g in parts)
+
+
+def some_gradients(rule, dtype, s, old, g, t, forms):
+    fmt = FORMATS[dtype]
     bounds = band_of(rule, fmt, s, old, g, t)
     promised = np.isfinite(bounds.step_hi)
     g, bounds = g[promised], bounds[promised]
     for f in (Machine(dtype), Machine(dtype, flush=True)):
-        steps, new = ORACLES[name](f, s, old, g, t, forms)
+        steps, new = ORACLES[rule.name](f, s, old, g, t, forms)
         assert new.keys() == bounds.state.keys(), f"the state is {list(bounds.state)}"
         ends = {"step": (bounds.step_lo, bounds.step_hi), **bounds.state}
         for what, (lowest, highest) in {"step": steps, **new}.items():

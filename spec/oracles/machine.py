@@ -28,13 +28,14 @@ class Machine:
     def gap(self, v):
         """The distance between the numbers of v's binade."""
         binade = (np.asarray(v, np.float64).view(np.int64) & EXPONENT).view(np.float64)
-        return np.clip(binade, self.tiny, self.huge) * self.epsilon
+        return np.minimum(np.maximum(binade, self.tiny), self.huge) * self.epsilon
 
     def __call__(self, v):
         gap = self.gap(v)
         v = np.rint(v / gap) * gap
         size = abs(v)
-        v = np.where(size > self.huge, np.copysign(np.inf, v), v)
+        if (overflows := size > self.huge).any():
+            v = np.where(overflows, np.copysign(np.inf, v), v)
         return np.where(size < self.tiny, 0.0, v) if self.flush else v
 
     def fused(self, p, q, c):

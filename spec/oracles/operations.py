@@ -122,8 +122,25 @@ def cube(v):
     return hull(abs(x) ** 3 for x in (*v, min(max(v[0], 0), v[1]))), False, False
 
 
+def total_weight(decay):
+    power = scaled(
+        [(x * (1 + side * U)) ** 3 for x, side in zip(decay, (-1, 1), strict=True)], gamma(3)
+    )
+    return scaled((1 - power[1], 1 - power[0]), U), False, False
+
+
+def share(v, n):
+    """One of the n terms of a mean, which is within n + 1 roundings in any order."""
+    if (n + 1) * U > 1 / 4:
+        return None, True, None
+    term = scaled(v, gamma(n + 1))
+    whole, part = ([end * factor for end in term] for factor in (n, 1 / n))
+    return padded(part, 2 * TINY if size(v) else 0, v), *flags(whole, part)
+
+
 # The operation, what it should give, the part of the model that it reads, and its operands.
 SOME = SPANS[1::3]
+DECAYS = [(0.0, 0.0), (0.5, 0.5), (0.8, 0.9)]
 OPERATIONS = {
     "square": (Rounding.square, square, "state", [SPANS]),
     "sum of one term": (Rounding.sum, total, "state", [SPANS]),
@@ -136,6 +153,11 @@ OPERATIONS = {
     "noise": (partial(Rounding.noise, roundings=2), noise, "step", [SPANS]),
     "maximum": (Rounding.maximum, maximum, "step", [SPANS, SOME]),
     "sign": (Rounding.sign, sign, "step", [SPANS]),
+    "total weight": (partial(Rounding.total_weight, rounds=3), total_weight, "state", [DECAYS]),
+    **{
+        f"share in {n}": (partial(Rounding.share, n=n), partial(share, n=n), "state", [SPANS])
+        for n in (3, 511, 512)
+    },
     "power": (partial(Rounding.power, n=3), cube, "step", [SPANS]),
 }
 
@@ -190,6 +212,7 @@ def models():
     pairs = ((BFLOAT16, FLOAT32), (FLOAT16, FLOAT32), (FLOAT32, FLOAT64), (FLOAT64, FLOAT64))
     for fmt, wider in pairs:
         assert Model.native(fmt) == Model(fmt, fmt, fmt, fmt), f"the model of {fmt.name}"
+        assert Model.mixed(fmt, wider) == Model(wider, wider, wider, fmt), f"mixed {fmt.name}"
         state, step = (replace(v, tiny=0.0, huge=inf) for v in (wider, fmt))
         assert Model.wide(fmt) == Model(state, state, step, fmt), f"the hazards of {fmt.name}"
     rule = replace(RMSPROP, narrow={"state": "float16"})

@@ -41,6 +41,8 @@ def one_format(name, stride):
             assert (Machine(name)(side * exact) == side * nearest).all(), "the oracle's rounding"
         assert (fmt.ulp(side * v) == np.where(v < fmt.tiny, fmt.tiny, above - v)).all(), "an ulp"
     assert (fmt.unbounded().nearest(v) == v).all(), "rounding with no underflow"
+    exceeded = {other for other in FORMATS if fmt.exceeds(FORMATS[other])}
+    assert exceeded == {other for other in FORMATS if ml_dtypes.finfo(other).bits < limits.bits}
     assert binade(np.array(0.0)) == 0.5, "the binade of 0"
     return len(v)
 
