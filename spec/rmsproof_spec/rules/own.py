@@ -26,6 +26,7 @@ class Value(Generic[N]):
 
     def __init__(self, a: Arithmetic[N], number: N, rounds: int | None = None) -> None:
         self.a, self.number, self.rounds = a, number, rounds  # `rounds`, if it is t
+        self.radicand: Value[N] | None = None  # if it is a root
 
     def of(self, other: object) -> N:
         """A constant in the formula may be rounded, as a setting may."""
@@ -39,6 +40,11 @@ class Value(Generic[N]):
     def _new(self, number: N) -> "Value[N]":
         return Value(self.a, number)
 
+    def _under_one_root(self, operation: Callable[..., object], other: object) -> None:
+        """√p/√q is often computed as √(p/q), which needs twice the range. This tells the band's flags."""
+        if isinstance(other, Value) and self.radicand is not None and other.radicand is not None:
+            operation(self.radicand, other.radicand)
+
     def __add__(self, other: object) -> "Value[N]":
         return self._new(self.a.sum(self.number, self.of(other)))
 
@@ -51,10 +57,12 @@ class Value(Generic[N]):
         return -self + other
 
     def __mul__(self, other: object) -> "Value[N]":
+        self._under_one_root(operator.mul, other)
         product = self.a.square(self.number) if other is self else self.number * self.of(other)
         return self._new(self.a.rounded(product))
 
     def __truediv__(self, other: object) -> "Value[N]":
+        self._under_one_root(operator.truediv, other)
         return self._new(self.a.quotient(self.a.number(1), self.number, self.of(other)))
 
     def __rtruediv__(self, other: object) -> "Value[N]":
@@ -66,7 +74,9 @@ class Value(Generic[N]):
                 raise TypeError("the only exponent that may vary is t itself")
             return self._new(1 - self.a.total_weight(self.number, exponent.rounds))
         if exponent == 0.5:
-            return self._new(self.a.sqrt(self.number))
+            root = self._new(self.a.sqrt(self.number))
+            root.radicand = self
+            return root
         if not isinstance(exponent, int | float) or exponent not in (
             -0.5,
             *range(-8, 0),
