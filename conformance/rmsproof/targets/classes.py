@@ -27,7 +27,7 @@ from .configs import with_config
 from .discovery import Discovery, easy_job
 from .driver import USUAL_FORMATS, Gradients, Group, Optimizer, Route, play
 
-METHODS = ("step", "update", "apply_gradients", "__call__")
+METHODS = ("step", "update", "apply_gradients", "update_params", "apply", "__call__")
 _METHOD_DATA = ("x", "g", "state", "t", "key")
 _CONSTRUCTOR_DATA = ("x", "size", "shape", "dtype", "config")
 _INITIALIZERS = ("init", "init_state", "initialize")

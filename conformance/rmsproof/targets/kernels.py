@@ -133,6 +133,9 @@ class Kernel(Optimizer):
 
     def _first(self, role: str) -> list[Any]:
         slot = self.binding.slots()[role]
+        in_use = self.binding.rule.slots(self.groups[0].settings)
+        if self.manner.form == "list" and self.job.path and slot not in in_use:
+            return []  # as torch calls its functional forms; the fused one insists on it
         return [
             self._buffer(self.binding.first_state(v, slot), role) for v in self.tensors.values()
         ]
