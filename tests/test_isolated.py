@@ -101,6 +101,30 @@ def test_a_hang_at_import_is_a_usage_error(source):
         _ = target.description
 
 
+def test_only_a_first_call_may_be_slow_and_a_hang_leaves_no_lock(source, tmp_path):
+    at_import = """
+def locked(seconds):
+    open(__file__ + ".lock", "x").close()
+    try:
+        time.sleep(seconds)
+    finally:
+        os.remove(__file__ + ".lock")
+"""
+    with Isolated(
+        source(at_import, "locked(1.5 if state[0] == 0 else 0)"), Options(timeout=1)
+    ) as target:
+        assert target.run(job(TRIGGER))
+        lost = failure(target, job(TRIGGER))
+    assert (lost.cause, "--timeout" in lost.message) == ("hang", True)
+    assert not (tmp_path / "target.py.lock").exists()
+
+
+def test_a_fault_of_the_harness_is_not_the_targets_crash(source):
+    sabotage = "import rmsproof.targets.isolated as ours; del ours.Packed.of"
+    with Isolated(source(sabotage), Options()) as target, pytest.raises(UsageError, match="itself"):
+        target.run(job())
+
+
 def test_an_exit_on_a_case_is_an_exception(source):
     with Isolated(source(on_case="sys.exit(0)"), Options()) as target:
         lost = failure(target, job(TRIGGER))

@@ -98,7 +98,7 @@ def check_target(target: Target, options: Options) -> Report:
         notes += (f"{algorithm}: the dialect declares {limit}" for limit in seen.convention.limits)
         for name, value in _own_constants(target, seen).items():
             symbol = rule.settings[name].symbol
-            notes.append(f"{algorithm} has no argument for {symbol}; checked at its own, {value}")
+            notes.append(f"{algorithm}: no argument for {symbol}, so checked at its own: {value}")
             conventions[f"{algorithm}/{name}"] = value
         advice += _advice(target, seen, options)
         unchecked += _unjudged(seen, options)

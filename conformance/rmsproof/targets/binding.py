@@ -204,7 +204,10 @@ class Binding:
 
     def keywords(self, job: Job, settings: Settings, lr: Any, **data: Any) -> dict[str, Any]:
         """The arguments of one call, by the target's names."""
-        values = {**settings, "lr": lr, **data}
+        values: dict[str, Any] = {
+            name: 0.0 for name, v in self.rule.settings.items() if v.on_by_default
+        }
+        values |= {**settings, "lr": lr, **data}
         if "eps" not in self.core:
             values.pop("eps", None)
         keywords = {} if job.defaulted else dict(self.preset)

@@ -23,7 +23,7 @@ def without_idle_keywords(route: Route) -> Route:
             binding.assumed.remove(role)
             del binding.names[role]
             if role != "eps":
-                raise binding.refusal(f"nothing takes {role}: in **kwargs it has no effect")
+                raise binding.refusal(f"nothing takes {role}: **kwargs refuses it or ignores it")
         described = described.replace(before, str(binding))
     return replace(route, offer=replace(route.offer, binding=described))
 
