@@ -1,8 +1,9 @@
 """Running a traced loop: on NumPy, or printed as Python for Numba. Both give the same bits."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
+from itertools import chain
 from types import ModuleType
 
 import numpy as np
@@ -15,6 +16,7 @@ from rmsproof_spec.tracing.tracer import Term
 from .tally import EDGES
 
 OLDEST_NUMBA = (0, 61)
+MOST_WRITTEN = 5  # rows: for two halves of more, LLVM no longer vectorises, lest they overlap
 _EDGE_COUNT = len(EDGES)
 
 _PYTHON = {
@@ -104,39 +106,51 @@ def _inlined(function: Callable[..., object]) -> object:
 
 
 def _source(loop: Loop, dtypes: list[str]) -> str:
-    """It holds nothing but the operations above, and numbers."""
+    """It holds nothing but the operations above, and numbers.
 
-    def name(v: Term) -> str:
-        return f"v{v.index}" if v.varies else f"({v.low.item()!r})"
-
-    streams = list(enumerate(zip(loop.streams.values(), dtypes, strict=True)))
-    arguments = "".join(f", stream{k}, pitch{k}" for k, _ in streams)
-    each_round = [
-        f"{name(v)} = table[t, {k}]{' > 0' if v.is_flag else ''}" for k, v in enumerate(loop.shared)
-    ]
-    each_update = [
-        # An unsigned index spares the test for one that counts from the end.
-        *(
-            f"{name(v)} = {read}(stream{k}[np.uint64(t * pitch{k} + j)])"
-            for k, (v, read) in streams
-        ),
-        *(f"{name(c.term)} = state[{k}, j]" for k, c in enumerate(loop.carried)),
-        *(
-            f"{name(v)} = {_PYTHON[v.op].format(*map(name, v.args))}"
-            for v in loop.round.terms
-            if v.args
-        ),
-        *(f"state[{k}, j] = {name(c.following)}" for k, c in enumerate(loop.carried)),
-        *(f"results[{k}, t, j] = {name(v)}" for k, v in enumerate(loop.outputs)),
-    ]
+    Each operation waits for the one before it, so two halves of a row go side by side where they can.
+    An odd column at the end is both halves at once.
+    """
+    lanes = (0, 1) if len(loop.carried) + len(loop.outputs) <= MOST_WRITTEN else (0,)
+    streams = "".join(f", stream{k}, pitch{k}" for k in range(len(dtypes)))
+    shared = (
+        f"v{v.index} = table[t, {k}]{' > 0' if v.is_flag else ''}"
+        for k, v in enumerate(loop.shared)
+    )
+    updates = zip(*(_update(loop, dtypes, lane) for lane in lanes), strict=True)
     lines = [
-        f"def kernel(table, state, results{arguments}):",
+        f"def kernel(table, state, results{streams}):",
+        f"  half, odd = divmod(results.shape[2], {len(lanes)})",
         "  for t in range(results.shape[1]):",
-        *(f"    {line}" for line in each_round),
-        "    for j in range(results.shape[2]):",
-        *(f"      {line}" for line in each_update),
+        *(f"    {line}" for line in shared),
+        "    for first, count, apart in ((0, half, half), (2 * half, odd, 0)):",
+        "      for i in range(count):",
+        *(f"        {line}" for line in chain(*updates)),
     ]
     return "\n".join(lines)
+
+
+def _update(loop: Loop, dtypes: list[str], lane: int) -> Iterator[str]:
+    """The lines for one round of one column."""
+
+    def name(v: Term) -> str:
+        if v.by_coordinate:
+            return f"v{v.index}_{lane}"
+        return f"v{v.index}" if v.varies else f"({v.low.item()!r})"
+
+    j = f"j{lane}"  # unsigned, which spares the test for an index that counts from the end
+    yield f"{j} = np.uint64(first + {lane} * apart + i)"
+    for k, (v, read) in enumerate(zip(loop.streams.values(), dtypes, strict=True)):
+        yield f"{name(v)} = {read}(stream{k}[np.uint64(t * pitch{k}) + {j}])"
+    for k, carried in enumerate(loop.carried):
+        yield f"{name(carried.term)} = state[{k}, {j}]"
+    for v in loop.round.terms:
+        if v.args:
+            yield f"{name(v)} = {_PYTHON[v.op].format(*map(name, v.args))}"
+    for k, carried in enumerate(loop.carried):
+        yield f"state[{k}, {j}] = {name(carried.following)}"
+    for k, v in enumerate(loop.outputs):
+        yield f"results[{k}, t, {j}] = {name(v)}"
 
 
 # ---- What a kernel calls, on single numbers

@@ -86,12 +86,14 @@ class Tally:
 
     def count(self, bins: Array) -> None:
         # Nearly all are in the first few, and comparing bytes is far quicker than `bincount`.
-        most = bins.max(initial=0)
-        for value in range(bins.min(initial=most), min(most, Bin.ERROR) + 1):
-            self.bins[value] += np.count_nonzero(bins == value)
-        if most > Bin.ERROR:
+        counts = np.zeros_like(self.bins)
+        if bins.max(initial=0) > Bin.ERROR:
             rare = bins.take(np.flatnonzero(bins > Bin.ERROR.value))
-            self.bins += np.bincount(rare, minlength=len(self.bins))
+            counts += np.bincount(rare, minlength=len(counts))
+        for value in range(bins.min(initial=Bin.ERROR), Bin.ERROR):
+            counts[value] = np.count_nonzero(bins == value)
+        counts[Bin.ERROR] = bins.size - counts.sum()
+        self.bins += counts
 
     def note(self, events: Array, first_round: int, columns: range | Array) -> None:
         """Take these records of `EVENT`, in order, from a tile of these columns and rounds."""
