@@ -132,9 +132,9 @@ def factory(lr, eps):
     return Lists(lr, eps)
 
 
-ONE = [Returns, InPlace, Keyed, Called, PluralNamesOneArray, StepCallsUpdate, Sized, OwnsACopy]
+ONE = [Returns, InPlace, Called, PluralNamesOneArray, StepCallsUpdate, Sized, OwnsACopy]
 ONE += [RatePerStep, Stateless, MakesItsState]
-SEVERAL = [Lists, NewLists, Dictionaries, OwnsAList, ReadsGrad, factory]
+SEVERAL = [Keyed, Lists, NewLists, Dictionaries, OwnsAList, ReadsGrad, factory]
 
 
 def trajectories(target, job):

@@ -176,6 +176,15 @@ def test_an_eps_that_is_no_argument(denominator, stated, findings):
     assert any("no argument for ε" in note for note in report.notes) == bool(stated)
 
 
+def test_an_eps_too_small_to_show_in_a_narrow_format_is_taken_from_float32():
+    def adagrad(x, g, state, lr):
+        state += g * g
+        x -= x.dtype.type(lr) * (g / (np.sqrt(state) + x.dtype.type(1e-7)))
+
+    report = check(adagrad, dtype="float16")
+    assert (report.passed, report.conventions) == (True, {"adagrad/eps": "1e-07"})
+
+
 def test_an_eps_argument_that_is_ignored_is_still_a_fault():
     def rmsprop(x, g, state, lr, rho, eps):
         return rms(x, g, state, lr, rho, 1e-7)

@@ -20,8 +20,11 @@ _PLACEMENTS = ("eps-inside-root",)  # so common that a search also sets out from
 
 
 def constants(target: Target, case: Case) -> Mapping[str, float]:
-    """Their values in the formats of this case."""
-    return _fitted(target, case.rule, case.dtype, case.state_dtype)
+    """Their values in the formats of this case, or as float32 shows them if those are too narrow."""
+    own = _fitted(target, case.rule, case.dtype, case.state_dtype)
+    if own or case.format.precision >= FORMATS["float32"].precision:
+        return own
+    return _fitted(target, case.rule, "float32", None)
 
 
 @lru_cache(maxsize=16)

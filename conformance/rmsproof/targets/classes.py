@@ -67,7 +67,11 @@ class Plain(Optimizer):
         super().__init__(binding, job, groups)
 
     def build(self) -> None:
-        if self.style.container == "array" and len(self.tensors) > 1:
+        # One that is told which array it is given takes several, each in a call of its own.
+        taken = self.method.names.keys() & {"x", "key", "state"}
+        self.in_turn = self.style.container == "array" and taken == {"x", "key"}
+        self.in_turn &= "x" not in self.binding.names
+        if self.style.container == "array" and len(self.tensors) > 1 and not self.in_turn:
             raise Unsupported("it takes one array")
         self.x = {i: self._parameter(tensor.x) for i, tensor in self.tensors.items()}
         self.params = self._packed(self.x)
@@ -110,20 +114,21 @@ class Plain(Optimizer):
         if "g" not in self.method.names:
             for i, p in self.x.items():
                 p.grad = given[i]
-        group = self.groups[0]
-        data = {
-            "x": self.params,
-            "g": self._packed(given),
-            "state": self.state,
-            "t": t + 1,
-            "key": 0,
-        }
-        keywords = self.method.keywords(self.job, group.settings, group.lr[t], **data)
-        self._take(
-            self.method.call(keywords, getattr(self.optimizer, self.method.function.__name__))
-        )
+        if self.in_turn:
+            for i, g in given.items():
+                self.params = self.x[i]
+                self._call(t, g, key=i)
+                self.x[i] = self.params
+        else:
+            self._call(t, self._packed(given), key=0)
         for i, g in grads.items():
             require_intact(given[i], g)
+
+    def _call(self, t: int, g: Any, key: int) -> None:
+        group, method = self.groups[0], getattr(self.optimizer, self.method.function.__name__)
+        data = {"x": self.params, "g": g, "state": self.state, "t": t + 1, "key": key}
+        keywords = self.method.keywords(self.job, group.settings, group.lr[t], **data)
+        self._take(self.method.call(keywords, method))
 
     def _take(self, answer: Any) -> None:
         """The new parameters are in the object if it keeps them, else in the answer, else in place."""
@@ -147,7 +152,7 @@ class Plain(Optimizer):
 
     def read(self, i: int) -> Any:
         if self.style.container == "array":
-            return self.params
+            return self.x[i] if self.in_turn else self.params
         return self.params[f"p{i}" if self.style.container == "dict" else list(self.x).index(i)]
 
     def resume(self) -> None:
