@@ -260,6 +260,7 @@ def test_the_format_may_be_narrower_than_the_arrays():
         ({"rho": "0.99999999999999999999"}, "rho: must be at least 0 and less than 1"),
         ({"eps": "1e-999"}, "eps: must be positive"),
         ({"rho": None}, "algorithm: say one of rmsprop, adagrad"),
+        ({"rho": None, "algorithm": "rowwise-adagrad"}, "cannot follow row-wise AdaGrad"),
         ({"alpha": 0.9}, "alpha: rmsprop has no such setting"),
         ({"accumulator": np.zeros(3)}, r"accumulator has the shape \(3,\)"),
         ({"accumulator": np.full(37, -1.0)}, "accumulator must be finite, and not negative"),

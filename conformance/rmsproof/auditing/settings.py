@@ -17,6 +17,8 @@ TRIAL = 64  # columns of each tensor on which the conventions that a dialect all
 
 def convention_of(dialect: Dialect, rule: Rule, settings: Mapping[str, float] = {}) -> Convention:
     """It must define these settings."""
+    if rule.by_rows:  # an audit splits a tensor's columns freely
+        raise UsageError(f"algorithm: audit and watch cannot follow {rule.title}; check can")
     try:
         dialect.require_defined(rule, settings)
     except DomainError as error:
@@ -50,7 +52,8 @@ def rule_with(given: Iterable[str]) -> Rule:
     core = {name for rule in RULES.values() for name in rule.core}.intersection(given)
     fitting = [rule for rule in RULES.values() if core <= set(rule.core)]
     if len(fitting) != 1:
-        raise UsageError(f"algorithm: say one of {', '.join(RULES)}")
+        names = ", ".join(name for name, rule in RULES.items() if not rule.by_rows)
+        raise UsageError(f"algorithm: say one of {names}")
     return fitting[0]
 
 
