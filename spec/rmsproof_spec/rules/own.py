@@ -41,7 +41,7 @@ class Value(Generic[N]):
         return Value(self.a, number)
 
     def _under_one_root(self, operation: Callable[..., object], other: object) -> None:
-        """√p/√q is often computed as √(p/q), which needs twice the range. This tells the band's flags."""
+        """√p/√q is often computed as √(p/q), which needs twice the range: raise its flags too."""
         if isinstance(other, Value) and self.radicand is not None and other.radicand is not None:
             operation(self.radicand, other.radicand)
 
