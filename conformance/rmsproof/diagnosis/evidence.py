@@ -17,6 +17,7 @@ from rmsproof_spec.rules import Rule
 from rmsproof_spec.tracing.scan import band
 
 from ..model.observation import Observation
+from .specimens import evenly
 
 SHORT, MEDIUM = 6, 64  # rounds: runs of like length share a batch
 COMPARED = 64  # leading coordinates, by which a copy of a case is known
@@ -49,20 +50,33 @@ class Batch(Struct, frozen=True):
     def kind(self) -> tuple[frozenset[str], bool]:
         return self.extensions, bool(self.run.state)
 
+    @property
+    def _row_of(self) -> Array:
+        """For each column. Under a rule that does not go by rows, each is a row of its own."""
+        rows = np.ones(len(self.source), int) if self.run.rows is None else self.run.rows
+        return np.repeat(np.arange(len(rows)), rows)
+
+    def whole_rows(self, columns: Array) -> Array:
+        return np.flatnonzero(np.isin(self._row_of, self._row_of[columns]))
+
+    def sample(self, columns: Array, most: int, length: int | None = None) -> "Batch":
+        """Some of these columns, evenly. If they bring whole rows along, the shortest of those."""
+        columns = evenly(columns, most)
+        if self.run.rows is not None:
+            widths = self.run.rows[self._row_of[columns]]
+            columns = evenly(columns[widths <= np.median(widths)], most // 8)
+        return self.select(self.whole_rows(columns), length)
+
     def select(self, columns: Array, length: int | None = None) -> "Batch":
-        """These columns, and the rest of their rows."""
-        run, until, rows = self.run, length or len(self.valid), None
-        if run.rows is not None:
-            row_of = np.repeat(np.arange(len(run.rows)), run.rows)
-            touched = np.unique(row_of[columns])
-            columns, rows = np.flatnonzero(np.isin(row_of, touched)), run.rows[touched]
+        """These columns, which must make whole rows."""
+        run, until = self.run, length or len(self.valid)
         chosen = Run(
             {name: v is True or np.asarray(v)[columns] for name, v in run.settings.items()},
             run.lr[:until, columns],
             run.x[: until + 1, columns],
             run.grads[:until, columns],
             {name: v[columns] for name, v in run.state.items()},
-            rows,
+            None if run.rows is None else run.rows[np.unique(self._row_of[columns])],
         )
         valid, reach = self.valid[:until, columns], self.reach[:until, columns]
         return Batch(self.rule, self.model, chosen, valid, reach, self.source[columns])
@@ -107,8 +121,7 @@ class Batch(Struct, frozen=True):
             unchecked = np.isinf(bounds.step_hi) & np.isfinite(self.run.x[:-1]) & ~(close | broken)
         if rule.narrow and unchecked.any():  # but inputs beyond a narrower range may give anything
             unchecked &= np.isfinite(band(formula.base, model, self.run).step_hi)
-        columns = np.flatnonzero((unchecked & self.valid).any(axis=0))
-        if len(columns) and self.run.rows is None:  # a row's sum of squares does not cancel
+        if len(columns := self.whole_rows(np.flatnonzero((unchecked & self.valid).any(axis=0)))):
             unchecked[:, columns] &= ~_cancelled(rule, model, self.select(columns).run)
         return np.asarray((verdict.wrong | unchecked) & self.valid)
 

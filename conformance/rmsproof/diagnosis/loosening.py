@@ -80,10 +80,11 @@ def _width(bounds: Band) -> Array:
 def _rounded_settings(formula: Formula, sample: Batch, fmt: Format) -> bool:
     """Whether rounding some of the settings to this format mends most first wrong steps."""
     wrong = sample.misfits(formula)
-    columns = np.flatnonzero(wrong.any(axis=0))
-    first = wrong.argmax(axis=0)[columns]
+    columns = sample.whole_rows(np.flatnonzero(wrong.any(axis=0)))
+    spoilt = np.flatnonzero(wrong[:, columns].any(axis=0))
+    first = wrong[:, columns[spoilt]].argmax(axis=0)
     sample = sample.select(columns, int(first.max()) + 1)
-    still = (r.misfits(formula)[first, np.arange(len(first))] for r in _roundings(sample, fmt))
+    still = (r.misfits(formula)[first, spoilt] for r in _roundings(sample, fmt))
     return any(wrong.mean() < 0.25 for wrong in still)
 
 

@@ -33,7 +33,7 @@ def inconsistent(outcomes: list[Outcome]) -> bool:
         case, x = part.case, seen.observation.x
         copy_of = np.zeros(x.shape[1], int)
         copy_of[seen.column] = part.index
-        key = (case.grads.tobytes(), case.x.tobytes(), case.lr.tobytes(), case.settings)
+        key = (case.grads.tobytes(), case.x.tobytes(), case.lr.tobytes(), case.settings, case.width)
         known, original = first.setdefault(key, (copy_of, x))
         shared = copy_of <= known.max()
         ours, theirs = x[:, shared], original[:, copy_of[shared]]

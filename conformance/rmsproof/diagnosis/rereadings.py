@@ -19,7 +19,7 @@ from rmsproof_spec.rules import Rule
 from ..model.case import Case
 from ..model.observation import Observation
 from ..model.trial import Part
-from .specimens import Specimen, evenly
+from .specimens import Specimen
 
 POSITIONS = 96  # of a tensor, that are reread
 Wrapper: TypeAlias = Callable[[AnyStage, AnyArithmetic, AnyRound, Number], Number]
@@ -92,7 +92,7 @@ def wrapped(rule: Rule, stage: str, wrapper: Wrapper) -> Rule:
 
 
 def _positions(specimen: Specimen) -> Array:
-    return evenly(np.arange(specimen.length), POSITIONS)
+    return specimen.some(np.arange(specimen.length), POSITIONS)
 
 
 def _at(specimen: Specimen, positions: Array) -> Observation:
@@ -165,7 +165,9 @@ def _count_shared(formula: Formula, specimen: Specimen) -> Readings:
 
 def _one_state(formula: Formula, specimen: Specimen) -> Readings:
     sightings = specimen.outcome.sightings
-    kinds = {(len(s.column), s.observation.case.settings) for s in sightings}
+    kinds = {
+        (len(s.column), s.observation.case.width, s.observation.case.settings) for s in sightings
+    }
     if len(sightings) > 1 and len(kinds) == 1:
         seen = [s.observation.columns(s.column[_positions(specimen)]) for s in sightings]
         rows = [

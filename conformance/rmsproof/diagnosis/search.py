@@ -13,7 +13,6 @@ from rmsproof_spec.formats import Array
 from .evidence import Batch, joined
 from .fitting import LAST_DIGITS, ROUGHLY, Fitter
 from .loosening import narrowings, rounds_its_settings, unstable_forms
-from .specimens import evenly
 
 MOST_CHANGES = 4
 EXPANSIONS = 14  # formulas whose neighbours are all tried, before giving up
@@ -117,7 +116,7 @@ class Search:
             # Designed cases show each known change early, and so spare the cost of long replays.
             refitted = Fitter(batch, self.expected).refined(formula, LAST_DIGITS)
             return None if refitted == formula else refitted
-        sample = batch.select(evenly(np.flatnonzero(wrong.any(axis=0)), LATE_SAMPLE))
+        sample = batch.sample(np.flatnonzero(wrong.any(axis=0)), LATE_SAMPLE)
         fitter, moves = Fitter(sample, self.expected), self._moves(sample)
         self.samples[batch.kind, "late"] = sample
         plain = [Change(move) for move in moves if not move.constant]
@@ -144,8 +143,8 @@ class Search:
                 self.samples.setdefault(passed.kind, passed)
         if batch.kind not in self.samples:
             shortest = next(other for other in self.evidence if other.kind == batch.kind)
-            columns = evenly(np.arange(shortest.valid.shape[1]), SAMPLE)
-            self.samples[batch.kind] = shortest.select(columns, SHORTEST_SAMPLE)
+            columns = np.arange(shortest.valid.shape[1])
+            self.samples[batch.kind] = shortest.sample(columns, SAMPLE, SHORTEST_SAMPLE)
         self.samples[batch.kind] = joined(
             [self.samples[batch.kind], _counterexamples(batch, wrong)]
         )
@@ -288,6 +287,8 @@ def _names(formula: Formula) -> frozenset[str]:
 
 
 def _counterexamples(batch: Batch, wrong: Array) -> Batch:
-    columns = evenly(np.flatnonzero(wrong.any(axis=0)), SAMPLE // 5)
+    columns = np.flatnonzero(wrong.any(axis=0))
     needed = int(wrong[:, columns].argmax(axis=0).min()) + 2
-    return batch.select(columns, min(max(needed, SHORTEST_SAMPLE), LONGEST_SAMPLE))
+    length = min(max(needed, SHORTEST_SAMPLE), LONGEST_SAMPLE)
+    early = columns[wrong[:length, columns].any(axis=0)]
+    return batch.sample(early if len(early) else columns, SAMPLE // 5, length)

@@ -64,10 +64,19 @@ class Specimen:
         return bool(self.wrong_columns(formula).any())
 
     def where_wrong(self, formula: Formula) -> Observation:
-        return self.seen.columns(evenly(np.flatnonzero(self.wrong_columns(formula)), MOST_COLUMNS))
+        wrong = np.flatnonzero(self.wrong_columns(formula))
+        return self.seen.columns(self.some(wrong, MOST_COLUMNS))
+
+    def some(self, places: Array, most: int) -> Array:
+        """About so many of these columns or positions, evenly, and in whole rows."""
+        width = self.seen.case.width or 1
+        rows = evenly(np.unique(places // width), max(most // width, 2))
+        return np.ravel(width * rows[:, None] + np.arange(width))
 
     def typical(self) -> Observation:
         """Each coordinate as most of its copies have it."""
+        if self.seen.case.width:  # a row cannot be pieced together from several
+            return self.seen.columns(np.arange(min(len(self.part.case.x), self.length)))
         copies = np.bincount(self.column)
         coordinate = np.zeros(len(copies), int)
         coordinate[self.column] = self.part.index
