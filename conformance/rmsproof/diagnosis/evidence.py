@@ -185,16 +185,19 @@ def batches(observations: list[Observation]) -> list[Batch]:
     return [joined(groups[key]) for key in sorted(groups)]
 
 
+def reach_of(bounds: Band) -> Array:
+    """Its half-width, as a share of its step."""
+    with np.errstate(all="ignore"):
+        return np.asarray((bounds.step_hi - bounds.step_lo) / abs(2 * bounds.step))
+
+
 def _batch(observation: Observation, source: int) -> Batch:
     case, stored = observation.case, observation.stored
     shape = case.grads.shape
     settings = {name: v is True or np.full(shape[1], v) for name, v in case.settings.items()}
     lr = np.broadcast_to(case.lr[:, None], shape)
     run = replace(case.run(observation.x), settings=settings, lr=lr)
-    reach = np.full(shape, np.nan)
-    if stored is not None:
-        with np.errstate(all="ignore"):
-            reach = (stored.step_hi - stored.step_lo) / abs(2 * stored.step)
+    reach = np.full(shape, np.nan) if stored is None else reach_of(stored)
     return Batch(case.rule, case.model, run, np.ones(shape, bool), reach, np.full(shape[1], source))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from rmsproof_spec.deviations import Change, Constant, Formula
 from rmsproof_spec.formats import Array
 
-from .evidence import Batch
+from .evidence import Batch, reach_of
 
 GRID = 22
 NUDGE = 1e-6  # for derivatives, in log k or in the log-odds of a fraction
@@ -31,7 +31,10 @@ class Fitter:
             # Through asinh(step / floor), a residual is relative above the floor and absolute below.
             self.floor = np.maximum(ulp[:-1] + ulp[1:], 1e-30 * abs(sample.run.lr))[self.usable]
             self.seen, self.size = seen, np.hypot(seen, self.floor)
-            relative = np.fmax(np.fmin(sample.reach[self.usable] / 2, 0.05), 4 * u)
+            reach = sample.reach
+            if np.isnan(reach).all():  # no band is stored with these cases
+                reach = reach_of(sample.band(declared))
+            relative = np.fmax(np.fmin(reach[self.usable] / 2, 0.05), 4 * u)
             self.noise = (self.floor + relative * abs(seen)) / self.size
             self.level = np.arcsinh(seen / self.floor)
 

@@ -47,6 +47,7 @@ class Search:
     ) -> None:
         self.expected, self.evidence, self.most, self.budget = expected, evidence, most, expansions
         self.whole = evidence  # with the odd cases
+        # The suite's cases are short and varied. A real run is long, and has one choice of settings.
         self.designed = any(len(batch.valid) <= LONGEST_SAMPLE for batch in evidence)
         self.samples: dict[object, Batch] = {}  # by kind
         self.tried: list[Formula] = []  # in the latest fit: the best neighbour of each formula
@@ -119,7 +120,7 @@ class Search:
         sample = batch.sample(np.flatnonzero(wrong.any(axis=0)), LATE_SAMPLE)
         fitter, moves = Fitter(sample, self.expected), self._moves(sample)
         self.samples[batch.kind, "late"] = sample
-        plain = [Change(move) for move in moves if not move.constant]
+        plain = _without_constants(moves)
         # An earlier change may have been a stand-in for the true one.
         starts = (formula, *map(formula.without, differences(self.expected, formula)))
         rivals = chain(
@@ -192,7 +193,11 @@ class Search:
             loss = fitter.loss(formula)
             neighbours = self._neighbours(formula, moves, fitter)
             self.tried += [formula, *(f for _, f in neighbours[:1])]
-            found = self._fitting([f for _, f in neighbours], fitter)
+            rivals = [f for _, f in neighbours]
+            if not self.designed:  # a few steps may barely leave the band, which the loss overlooks
+                plain = map(fitter.snapped(formula).changed, _without_constants(moves))
+                rivals += [f for f in plain if self._size(f) <= self.most]
+            found = self._fitting(rivals, fitter)
             settled = not neighbours or neighbours[0][0] > 0.9 * loss
             if found := self._loosened(formula, fitter, found, settled) or found:
                 return found
@@ -280,6 +285,10 @@ def _rescaled(formula: Formula, fitter: Fitter) -> Formula | None:
         return None
     scaled = fitter.refined(formula.having("lr-scaled", 1.0), ROUGHLY)
     return scaled if fitter.loss(scaled) < 0.9 * fitter.loss(formula) else None
+
+
+def _without_constants(moves: list[Deviation]) -> list[Change]:
+    return [Change(move) for move in moves if not move.constant]
 
 
 def _names(formula: Formula) -> frozenset[str]:
