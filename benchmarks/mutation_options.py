@@ -4,16 +4,17 @@ import ast
 import re
 import sys
 from collections import Counter
-from itertools import chain
 
 import torch
 from mutants import OPERATORS, mutated
 
-from rmsproof.conform.crossing import cross
+from rmsproof.cases.crossed import crossed_trial
+from rmsproof.conform.crossing import crossings_for
 from rmsproof.conform.running import Runner
 from rmsproof.conform.selection import trials_for
 from rmsproof.model.options import Options, load_dialect
 from rmsproof.targets import open_target
+from rmsproof_spec.formats import FLOAT32
 from rmsproof_spec.rules import RMSPROP
 
 # As in a real library, each loop has its own copy of the options.
@@ -79,8 +80,10 @@ class RMSProp(torch.optim.Optimizer):
 EQUIVALENT = {
     r"^if (group\['(weight_decay|momentum)'\] or True)": "an amount of 0 changes nothing",
     r"^if len\(x\) >= ": "both branches are right for every length",
-    r"^whole = .* % \d+$|^whole = len\(x\)$": "each loop is right for every length",
-    r"^x = p.(flatten\(\)|as_strided.*)$": "x is copied back in any case",
+    r"^whole = ": "each loop is right for every length",
+    r"^m\[:\] = group\['rho'\] \* m - ": "only the square of m is used",
+    r"^delete saved|^saved.*clone": "the same state is saved",
+    r"^x = p.flatten\(\)$": "x is copied back in any case",
 }
 
 
@@ -126,46 +129,60 @@ def replacements(node):
             yield from map(_expression, texts)
 
 
-def first_failure(source):
-    """The family of the first required case that fails, where the crossed ones come last."""
+OPTIONS = Options(algorithms=("rmsprop",), dialect=load_dialect("torch"))
+(FORMULA,) = OPTIONS.dialect.convention(RMSPROP).formulas(RMSPROP)
+
+
+def runner_of(source):
     namespace = {"torch": torch}
     exec(source, namespace)  # this file's own template, never a user's text
-    options = Options(algorithms=("rmsprop",), dialect=load_dialect("torch"))
-    (formula,) = formulas = options.dialect.convention(RMSPROP).formulas(RMSPROP)
-    with open_target(namespace["RMSProp"], options) as target:
-        runner = Runner(target, RMSPROP, "float32", "", formulas)
-        trials, _ = trials_for(RMSPROP, "float32", runner.offer.features, options)
-        required = (trial for trial in trials if trial.case.tier == "required")
-        quickest_first = sorted(required, key=lambda trial: len(trial.case.grads) > 8)
-        for outcome in chain(map(runner.attempt, quickest_first), cross(runner, options)):
-            if outcome.result(formula).status == "fail":
-                return outcome.trial.case.family
-    return None
+    return Runner(open_target(namespace["RMSProp"], OPTIONS), RMSPROP, "float32", "", [FORMULA])
+
+
+def required_trials():
+    offered = runner_of(SOURCE).offer.features
+    rows = crossings_for(RMSPROP, "float32", offered, OPTIONS)
+    trials = [crossed_trial(RMSPROP, FLOAT32, row) for row in rows]
+    trials += trials_for(RMSPROP, "float32", offered, OPTIONS)[0]
+    return [trial for trial in trials if trial.case.tier == "required"]
+
+
+def fails(source, trials):
+    """The trial that fails moves to the front, as it is likely to fail the next mutant too."""
+    runner = runner_of(source)
+    for i, trial in enumerate(trials):
+        if runner.attempt(trial).result(FORMULA).status == "fail":
+            trials.insert(0, trials.pop(i))
+            return True
+    return False
+
+
+def located():
+    """Each mutant's method, changed line and source."""
+    lines = ast.unparse(ast.parse(SOURCE)).splitlines()
+    starts = {n: m[1] for n, line in enumerate(lines, 1) if (m := re.search(r"def (\w+)", line))}
+    for n, label, source in mutated(SOURCE, replacements):
+        method = starts[max(start for start in starts if start <= n)]
+        if method != "__init__":
+            yield method, label, source
 
 
 def main():
     torch.set_num_threads(1)
-    assert first_failure(SOURCE) is None
-    lines = ast.unparse(ast.parse(SOURCE)).splitlines()
-    starts = {n: m[1] for n, line in enumerate(lines, 1) if (m := re.search(r"def (\w+)", line))}
-    counts, misjudged = Counter(), []
-    for n, label, source in mutated(SOURCE, replacements):
-        method = starts[max(start for start in starts if start <= n)]
-        if method == "__init__":
-            continue
-        family = first_failure(source)
+    trials, counts = required_trials(), Counter()
+    assert not fails(SOURCE, trials)
+    for method, label, source in located():
+        failed = fails(source, trials)
         equivalent = any(re.search(pattern, label) for pattern in EQUIVALENT)
         row = "equivalent" if equivalent else method if method in LOOPS else "state and dispatch"
-        counts.update([(row, "all"), *[(row, "failed")] * bool(family), (row, family)])
-        if equivalent == bool(family):
-            misjudged.append(f"{method}, line {n}: {label} ({family or 'survives'})")
-    print("| mutants in | count | failed | only by crossed cases |\n| --- | --- | --- | --- |")
+        counts[row, failed] += 1
+        if equivalent == failed:
+            counts["misjudged"] += 1
+            print(f"misjudged: {method}: {label}", file=sys.stderr)
+    print("| mutants | count | failed |\n| --- | --- | --- |")
     for row in (*LOOPS, "state and dispatch", "equivalent"):
-        print(
-            f"| {row} | {' | '.join(str(counts[row, k]) for k in ('all', 'failed', 'crossed'))} |"
-        )
-    print(*misjudged, sep="\n", file=sys.stderr)
-    return bool(misjudged)
+        print(f"| {row} | {counts[row, False] + counts[row, True]} | {counts[row, True]} |")
+    return bool(counts["misjudged"])
 
 
 if __name__ == "__main__":

@@ -50,6 +50,9 @@ RESUMES = {"resume-first": 0, "resume": 4}
 HITS = ([0, 2], [1, 3, 1], [3, 0], [2, 1, 2], [0, 3], [1, 2, 0, 3])
 
 USUAL_TRIPLES = (  # each with any option; a leading - is a factor at its ordinary level
+    ("groups", "late", LARGEST),
+    ("groups", "-late", LARGEST),
+    ("groups", "-late", "-size"),
     ("late", "groups"),
     ("late", "-groups"),
     ("late", "resume"),
