@@ -80,9 +80,9 @@ class RMSProp(torch.optim.Optimizer):
 EQUIVALENT = {
     r"^if (group\['(weight_decay|momentum)'\] or True)": "an amount of 0 changes nothing",
     r"^if len\(x\) >= ": "both branches are right for every length",
-    r"^whole = len\(x\)( [-+*%] \(?len\(x\)( [-*%] \d+\)?)?| - 16)?$": "each loop is right for every length",
+    r"^whole = len\(x\)( [-+*%] \(?len\(x\)( [-*%] \d+\)?)?| [-%] 16)?$": "any split is right",
     r"^m\[:\] = group\['rho'\] \* m - ": "only the square of m is used",
-    r"^delete saved|^saved.*clone": "the same state is saved",
+    r"^delete saved\[|^saved.*clone": "the same state is saved",
     r"^x = p.flatten\(\)$": "x is copied back in any case",
 }
 

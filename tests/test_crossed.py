@@ -22,7 +22,8 @@ OFFERS = (
 def seen_in(job):
     """The things that a job really has, read from the job alone."""
     things = {name for tensor in job.tensors for name in tensor.settings}
-    things |= {str(tensor.x.size) for tensor in job.tensors}
+    sizes = product(SIZES, job.tensors)  # which a rule that goes by rows rounds down to whole rows
+    things |= {size for size, v in sizes if 0 <= int(size) - v.x.size < 128}
     things |= {f"beside-{v.x.dtype}" for v in job.tensors if v.x.dtype != job.dtype}
     for v in job.tensors:
         by_columns = not v.x.flags.c_contiguous
