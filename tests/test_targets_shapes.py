@@ -88,6 +88,12 @@ def rmsprop_on_lists(params: list[np.ndarray], grads, square_avgs, *, lr, alpha,
         x[:], r[:] = rms(x, g, r, lr, alpha, eps)
 
 
+def rmsprop_on_dictionaries(params, grads, cache, lr, rho, eps):
+    for key in params.keys():  # noqa: SIM118
+        params[key], cache[key] = rms(params[key], grads[key], cache[key], lr, rho, eps)
+    return params, cache
+
+
 def rmsprop_triple(step_size, gamma=0.9, eps=1e-8):
     def update(i, g, state):
         return rms(
@@ -109,6 +115,17 @@ def rmsprop_decorated(x, g, cache, learning_rate, decay_rate, epsilon):
     return rms(x, g, cache, learning_rate, decay_rate, epsilon)
 
 
+class RMSPropDecorated:
+    @undocumented
+    def __init__(self, learning_rate, decay, epsilon):
+        self.settings, self.r = (learning_rate, decay, epsilon), 0
+
+    @undocumented
+    def step(self, x, g):
+        x, self.r = rms(x, g, self.r, *self.settings)
+        return x
+
+
 @pytest.mark.parametrize(
     ("target", "binding"),
     [
@@ -121,6 +138,8 @@ def rmsprop_decorated(x, g, cache, learning_rate, decay_rate, epsilon):
         (rmsprop_with_a_config, "config={learning_rate=lr, decay_rate=rho, epsilon=eps})"),
         (rmsprop_with_attributes, "(x, g, state, cfg={lr, rho, eps})"),
         (rmsprop_on_lists, "(params=x, grads=g, square_avgs=state, lr, alpha=rho, eps)"),
+        (rmsprop_on_dictionaries, "(params=x, grads=g, cache=state, lr, rho, eps)"),
+        (RMSPropDecorated, "(learning_rate=lr, decay=rho, epsilon=eps).step(x, g)"),
         (rmsprop_decorated, "(x, g, cache=state, learning_rate=lr, decay_rate=rho, epsilon=eps)"),
     ],
 )
@@ -315,6 +334,18 @@ def test_identify_writes_the_limits_that_a_check_then_respects(tmp_path):
         assert report.passed
         assert "adagrad: the dialect declares that there is no schedule" in report.notes
     assert json.loads(file.read_text())["adagrad"]["overwrites_gradients"] is True
+
+
+def adagrad_with_its_own_eps(x, g, state, lr=0.01):
+    state += g * g
+    x -= lr * g / np.sqrt(state + 1e-6)
+
+
+@pytest.mark.parametrize("target", [adagrad_with_its_own_eps, adam_with_betas])
+def test_a_target_passes_in_the_dialect_that_identify_finds(target):
+    options = Options(dtypes=("float32",))
+    (identity,) = identify(open_target(target, options), options)
+    assert check(target, dialect=Dialect("ours", {identity.algorithm: identity.convention})).passed
 
 
 def test_a_file_in_a_package_may_import_its_neighbours(tmp_path, monkeypatch):

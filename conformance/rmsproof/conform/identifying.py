@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rmsproof_spec.deviations import Formula
+from rmsproof_spec.deviations import Formula, catalogue
 from rmsproof_spec.dialects import DEVIATION_OF, FORMS, Convention, Declared, form_of
 from rmsproof_spec.formats import FORMATS
 from rmsproof_spec.rules import Algorithm
@@ -111,11 +111,13 @@ def _at_defaults(target: Target, seen: Examination, formula: Formula) -> Formula
     sharpest = max(answered, key=lambda outcome: outcome.trial.case.format.precision)
     runner = Runner(target, rule, sharpest.trial.case.dtype, sharpest.path)
     for trial in _with_defaults(CaseBuilder(rule, FORMATS[runner.dtype], "defaults")):
+        trial = replace(trial, defaulted=trial.defaulted - runner.offer.constants)
         if sightings := runner.attempt(trial).sightings:
             start = formula
             for name in trial.defaulted:
                 start = start.having(f"{name}-fixed", rule.settings[name].typical)
-            moves = (*(f"{name}-fixed" for name in sorted(trial.defaulted)), *_BY_DEFAULT)
+            moves = [f"{name}-fixed" for name in sorted(trial.defaulted)]
+            moves += (name for name in _BY_DEFAULT if name in catalogue(rule))
             evidence = batches([sightings[0].observation])
             return Search(formula, evidence, most=len(moves), among=moves).explanation(start)
     return None

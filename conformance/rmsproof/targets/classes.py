@@ -125,7 +125,10 @@ class Plain(Optimizer):
             require_intact(given[i], g)
 
     def _call(self, t: int, g: Any, key: int) -> None:
-        group, method = self.groups[0], getattr(self.optimizer, self.method.function.__name__)
+        group, method = (
+            self.groups[0],
+            getattr(self.optimizer, _method_name(self.optimizer, self.method)),
+        )
         data = {"x": self.params, "g": g, "state": self.state, "t": t + 1, "key": key}
         keywords = self.method.keywords(self.job, group.settings, group.lr[t], **data)
         self._take(self.method.call(keywords, method))
@@ -174,6 +177,11 @@ class Plain(Optimizer):
     def _rate_attributes(self) -> set[str]:
         names = {self.binding.names.get("lr", "lr"), "lr", "learning_rate"}
         return {name for name in names if isinstance(getattr(self.optimizer, name, None), float)}
+
+
+def _method_name(optimizer: Any, method: Binding) -> str:
+    """It need not be the function's own, after a decorator or an assignment."""
+    return next(n for n in METHODS if getattr(type(optimizer), n, None) == method.function)
 
 
 def class_route(factory: Any, cls: type, algorithm: Algorithm, options: Options) -> Route:

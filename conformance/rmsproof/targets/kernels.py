@@ -27,8 +27,8 @@ class Manner(Struct, frozen=True):
     """What a kernel's signature leaves open."""
 
     arrays: Arrays
-    # One vector; a list of them, as in torch's functional forms; or a table of rows, for `indices`.
-    form: Literal["vector", "list", "table"] = "vector"
+    # One vector; several, as in torch's functional forms; or a table of rows, for `indices`.
+    form: Literal["vector", "list", "dict", "table"] = "vector"
     # The harness's arrays, one for each slot or all in a tuple; or a state that the kernel fills.
     state: Literal["slots", "tuple", "dict", "none"] = "slots"
     counts: bool = False  # it adds 1 to `t` before it uses it
@@ -39,8 +39,8 @@ def manners(binding: Binding, declared: Arrays | None) -> Iterator[Manner]:
     forms: list[Any] = ["list", "vector"] if _takes_lists(binding) else ["vector"]
     if "indices" in binding.names:
         forms = ["table"] if binding.rule.by_rows else ["table", "vector"]
-    elif binding.names["x"] in PLURALS and "list" not in forms:
-        forms.append("list")
+    elif binding.names["x"] in PLURALS:
+        forms = list(dict.fromkeys([*forms, "list", "dict"]))
     states: list[Any] = ["slots"]
     if "state" in binding.names and len(_kept(binding)) > 1 and not _has_each_slot(binding):
         states = ["tuple", "dict", "none"]
@@ -54,7 +54,9 @@ def manners(binding: Binding, declared: Arrays | None) -> Iterator[Manner]:
 
 def _takes_lists(binding: Binding) -> bool:
     annotation = str(getattr(binding.parameters.get(binding.names["x"]), "annotation", ""))
-    return any(mark in annotation for mark in ("list[", "List[", "Sequence["))
+    state = binding.names.get("state", "")
+    plural = state.endswith(("s", "list")) and state not in binding.aliases["state"]
+    return plural or any(mark in annotation for mark in ("list[", "List[", "Sequence["))
 
 
 def _kept(binding: Binding) -> dict[str, str]:
@@ -70,7 +72,7 @@ def _has_each_slot(binding: Binding) -> bool:
 def kernel_features(binding: Binding) -> set[str]:
     """The start value is the harness's to set, and an extension needs a place for its state."""
     features = binding.features()
-    if _takes_lists(binding):
+    if _takes_lists(binding) or binding.names["x"] in PLURALS:
         features.add("tensors")
     if "indices" in binding.names:
         features.add("sparse")
@@ -163,6 +165,8 @@ class Kernel(Optimizer):
         return sparse or self.binding.required(self.binding.names.get("indices", ""))
 
     def _packed(self, each: list[Any]) -> Any:
+        if self.manner.form == "dict":
+            return {f"p{i}": one for i, one in zip(self.tensors, each, strict=True)}
         if self.manner.form != "list" and len(each) > 1:
             raise Unsupported("it takes one array")
         return each if self.manner.form == "list" else each[0]
@@ -232,6 +236,8 @@ class Kernel(Optimizer):
 
     def _of(self, role: str, i: int) -> Any:
         held = self.held[role]
+        if self.manner.form == "dict":
+            return held[f"p{i}"]
         return held[list(self.tensors).index(i)] if self.manner.form == "list" else held
 
     def _as_given(self, role: str, i: int) -> Any:

@@ -1,6 +1,7 @@
 """The parameters that a callable really has, behind decorators and base classes."""
 
 import inspect
+from contextlib import suppress
 from inspect import Parameter
 from typing import Any
 
@@ -10,11 +11,15 @@ _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 def layers_of(function: Any, skip: int) -> tuple[list[dict[str, Parameter]], bool]:
     """Its named parameters, then those that **kwargs passes to each base; and if any name goes."""
+    if inspect.isclass(function) and undecorated(function.__init__) is not function.__init__:
+        inner, skip = undecorated(function.__init__), 1
+    else:
+        inner = undecorated(function)
     try:
-        current = list(inspect.signature(undecorated(function)).parameters.values())
+        current = _parameters(inner)
     except (TypeError, ValueError):  # compiled code
         return [{}], False
-    if _is_opaque(current) and not inspect.isclass(function) and not skip:
+    if [p.kind for p in current] == [*_VARIADIC] and not inspect.isclass(function) and not skip:
         return [{n: Parameter(n, Parameter.POSITIONAL_ONLY) for n in ("x", "grads")}], True
     current = current[skip:]
     layers = [{p.name: p for p in current if p.kind not in _VARIADIC}]
@@ -23,7 +28,7 @@ def layers_of(function: Any, skip: int) -> tuple[list[dict[str, Parameter]], boo
         kinds = {p.kind for p in current}
         if Parameter.VAR_KEYWORD not in kinds:
             break
-        current = list(inspect.signature(base.__init__).parameters.values())[1:]
+        current = _parameters(base.__init__)[1:]
         # Without *args, the subclass itself supplies what its base requires.
         supplied = Parameter.VAR_POSITIONAL not in kinds
         layers.append(
@@ -40,19 +45,28 @@ def layers_of(function: Any, skip: int) -> tuple[list[dict[str, Parameter]], boo
 
 
 def undecorated(function: Any) -> Any:
-    """A decorator that forgoes `functools.wraps` still has the function in its closure."""
+    """A decorator that forgoes `functools.wraps` still holds the function that it passes all to."""
     seen = [function]
-    while inspect.isfunction(function):
-        if not _is_opaque(list(inspect.signature(function).parameters.values())):
-            break
-        held = inspect.getclosurevars(inspect.unwrap(function)).nonlocals.values()
-        inner = [value for value in held if callable(value) and value not in seen]
-        if len(inner) != 1:
-            break
-        function = inner[0]
-        seen.append(function)
-    return function
+    with suppress(TypeError, ValueError):  # compiled code, or a closure that is not yet complete
+        while len(inner := [f for f in _held(seen[-1]) if f not in seen]) == 1:
+            outer, theirs = _parameters(seen[-1]), _parameters(inner[0])
+            named = [p.name for p in outer if p.kind not in _VARIADIC]
+            if len(outer) - len(named) < 2 or named != [p.name for p in theirs[: len(named)]]:
+                break
+            seen.append(inner[0])
+    return seen[-1]
 
 
-def _is_opaque(parameters: list[Parameter]) -> bool:
-    return [p.kind for p in parameters] == [*_VARIADIC]
+def _held(function: Any) -> list[Any]:
+    """The Python functions in its closure, or else in its attributes if it is a callable object."""
+    if inspect.isfunction(function):
+        held = inspect.getclosurevars(function).nonlocals
+    elif not inspect.isclass(function) and inspect.isfunction(type(function).__call__):
+        held = getattr(function, "__dict__", {})
+    else:
+        return []
+    return [value for value in held.values() if inspect.isfunction(value)]
+
+
+def _parameters(function: Any) -> list[Parameter]:
+    return list(inspect.signature(function).parameters.values())
