@@ -76,6 +76,7 @@ def lookups():
     registry, own = Registry(RULES["adam"]), replace(RULES["adam"], name="own")
     assert registry.declare(own) is registry["own"] is own and list(registry) == ["adam"]
     assert set(get_args(SettingName)) == {*DOMAINS, *SWITCHES}, "the names that files may hold"
+    assert replace(own, state={**own.state, "G": Slot("G", "G", per_row=True)}).by_rows
     assert Domain.SWITCH.holds(False) and Domain.SWITCH.holds(True)
     s = Settings(rho=0.0, eps=None, centered=False, maximize=True)
     assert (dict(s), len(s), s.rho, s.eps) == ({"rho": 0, "maximize": True}, 2, 0, None)
@@ -135,6 +136,8 @@ def allowances():
     )
     step, state = advance(RULES["adagrad"], Written(), at)
     assert step == f"rounded(η·{state['buffer']})", step
+    undecayed = replace(at, s={name: v for name, v in s.items() if name != "weight_decay"})
+    assert advance(rule, Written(), undecayed) == advance(RULES["adam"], Written(), undecayed)
     return 3
 
 
@@ -158,6 +161,7 @@ FORMULAS = [
     (lambda g, x, t: (g**8, g**-8, -g)[-1], "-g"),
     (lambda g, x, t: np.sqrt(g), "sqrt(g)"),
     (lambda g, x, t: np.square(g), SQUARE),
+    (lambda g, x, t: np.multiply(g, g), SQUARE),
     (lambda g, x, t: np.abs(g), "absolute(g)"),
     (lambda g, x, t: np.sign(g), "sign(g)"),
     (lambda g, x, t: np.maximum(g, 2), f"maximum(g, {TWO})"),
@@ -166,9 +170,11 @@ FORMULAS = [
     (lambda g, x, t: np.float64(2) - g, f"sum({TWO}, -g)"),
 ]
 REFUSED = [
-    *(lambda g, x, t: g**x, lambda g, x, t: g**0, lambda g, x, t: g**9, lambda g, x, t: g**-9),
-    *(lambda g, x, t: g**1.5, lambda g, x, t: g + "1", lambda g, x, t: np.exp(g)),
-    *(lambda g, x, t: g if g > 0 else x, lambda g, x, t: g if g == x else x),
+    lambda g, x, t: g**x,
+    lambda g, x, t: g + "1",
+    lambda g, x, t: np.exp(g),
+    lambda g, x, t: g if g > 0 else x,
+    lambda g, x, t: g if g == x else x,
 ]
 
 
@@ -185,9 +191,9 @@ def stateless(formula):
 def refused(function):
     try:
         own_round(function)
-    except TypeError:
-        return True
-    return False
+    except TypeError as refusal:
+        return str(refusal)
+    return ""
 
 
 def own_formulas():
@@ -207,6 +213,8 @@ def own_formulas():
     )
     for count, formula in enumerate(REFUSED, 1):
         assert refused(stateless(formula)), f"wrong formula {count} is accepted"
+    for n in (0, 9, -9, 1.5):
+        assert refused(stateless(lambda g, x, t, n=n: g**n)).endswith(f"got {n}"), f"the power {n}"
     return len(FORMULAS) + len(REFUSED)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from gmpy2 import mpq
 from mpmath.libmp import to_rational
 
-from rmsproof_spec.band.intervals import ArrayEnds, Interval
+from rmsproof_spec.band.intervals import ArrayEnds, Ends, Interval
 from rmsproof_spec.band.precise import MpmathEnds
 
 UNIT = "operations on intervals, against rationals"
@@ -122,6 +122,7 @@ def binary(kind, operation, sizes):
 
 def points(kind):
     ends, values = KINDS[kind][0](), (0.0, 0.25, -2.0, 0.3, -3.0, 1.0)
+    assert not Ends.power_of_two(ends, 3.0), "by default, every number is taken for ±2ⁿ"
     for value in values:
         point = Interval.point(ends, value)
         assert rational(point.lo) == rational(point.hi) == value, f"the point {value}"

@@ -150,6 +150,7 @@ OPERATIONS = {
     "root": (Rounding.sqrt, root, "step", [SPANS]),
     "quotient": (Rounding.quotient, quotient, "step", [SPANS[1:5], SPANS, SPANS[::5] + SOME]),
     "small quotient": (Rounding.quotient, quotient, "step", [SPANS[5:13:2] + SPANS[8:12]] * 3),
+    "wide quotient": (Rounding.quotient, quotient, "step", [SPANS[13:], SPANS[13:], SOME]),
     "noise": (partial(Rounding.noise, roundings=2), noise, "step", [SPANS]),
     "maximum": (Rounding.maximum, maximum, "step", [SPANS, SOME]),
     "sign": (Rounding.sign, sign, "step", [SPANS]),
@@ -188,11 +189,12 @@ def operation(name):
         )
         result = method(a, *intervals)
         agrees(a, result, stated(*operands), operands)
-        assert result.nonnegative or min(lo for lo, _ in operands) < 0 or name == "noise", operands
-    a = arithmetic(part)
-    a.void = a.underflow = True
-    method(a, *(a.number(1.0) for _ in choices))
-    assert a.void and a.underflow, "a flag is lowered"
+        known = (any if name == "maximum" else all)(lo >= 0 for lo, _ in operands)
+        assert result.nonnegative or not known or name == "noise", f"the sign is lost: {operands}"
+    for flag in ("void", "underflow"):
+        setattr(a := arithmetic(part), flag, True)
+        method(a, *(a.number(1.0) for _ in choices))
+        assert getattr(a, flag), f"{flag} is lowered"
     return len(cases)
 
 

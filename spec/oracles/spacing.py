@@ -43,6 +43,7 @@ def one_format(name, stride):
     assert (fmt.unbounded().nearest(v) == v).all(), "rounding with no underflow"
     exceeded = {other for other in FORMATS if fmt.exceeds(FORMATS[other])}
     assert exceeded == {other for other in FORMATS if ml_dtypes.finfo(other).bits < limits.bits}
+    assert fmt.unbounded().exceeds(FORMATS["bfloat16"].unbounded()) == (name != "bfloat16")
     assert binade(np.array(0.0)) == 0.5, "the binade of 0"
     return len(v)
 

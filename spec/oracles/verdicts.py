@@ -8,7 +8,16 @@ from math import frexp, inf, isclose, nan
 import numpy as np
 from msgspec.structs import replace
 
-from rmsproof_spec.band.bounds import Band, Run, band, enclosing, judge, judge_state, rounds
+from rmsproof_spec.band.bounds import (
+    Band,
+    Run,
+    band,
+    enclosing,
+    judge,
+    judge_state,
+    rounds,
+    working_dtype,
+)
 from rmsproof_spec.band.precise import precise_band
 from rmsproof_spec.band.rounding import Model
 from rmsproof_spec.band.witness import Witness, clears_state, clears_step
@@ -59,6 +68,16 @@ def steps():
     return count
 
 
+def trajectory():
+    """Each round is judged from its own x, and with the ulps of its own two."""
+    x = np.array([[0.0], [-1], [-5], [-64]])
+    exact = np.array([[1.0], [4], [16]])
+    ours = judge(Band(exact, exact, exact), x, FLOAT16)
+    assert ours.wrong[:, 0].tolist() == [False, False, True], "which rounds are wrong"
+    assert ours.slack[:, 0].tolist() == [TINY + 2 * U, 10 * U, 136 * U], "the slack of each round"
+    return len(exact)
+
+
 def states():
     values = (0.5, 1.0, 1.5, 2.0, 2.5, inf, nan)
     for v in map(np.array, values):
@@ -69,6 +88,8 @@ def states():
 
 def float64_ends():
     """Ends are rounded outward to the next float64. A NaN in any of them voids the whole round."""
+    assert working_dtype(Model.native(FLOAT32)) is np.float64, "the ends of a float32 band"
+    assert working_dtype(Model.wide(FLOAT32)) is np.longdouble, "the ends of a float64 state"
     third = np.longdouble(1) / 3
     for v in (third, -third, third / 11, np.longdouble(0.5)):
         ends = np.full((2, 1), v)
@@ -187,7 +208,7 @@ def witness():
 
 
 def checks(stride=1):
-    for check in (by_hand, by_rows, states, float64_ends, witness, steps):
+    for check in (by_hand, by_rows, trajectory, states, float64_ends, witness, steps):
         yield check.__name__, check
     for name, fmt in product(("rmsprop", "adagrad", "adam"), FORMATS.values()):
         for check in (whole_run, witnessed):

@@ -80,7 +80,7 @@ def _product_size(book: Book, p: Held, q: Held) -> None:
     signs = (v * w for v in (p.lo, p.hi) for w in (q.lo, q.hi, q.lo + q.hi))
     book.add(
         variant("interval-product-size", [p, q]),
-        "The largest member of a product is the product of the largest members.",
+        "The size of a product's largest member is the product of those of its factors.",
         given=[*p.enclosed, *q.enclosed],
         then=[*product.enclosed, Equal(size(product), size(p) * size(q))],
         proof=[*chain, Cases(q.lo >= 0, q.hi >= 0), Consider(*moves, *signs)],
@@ -103,7 +103,7 @@ def _void(
     operation(a, *(h.band for h in held))
     book.add(
         variant(f"band-void-{name}", held),
-        f"A {name} raises void exactly when {when}.",
+        f"The {name} raises void exactly when {when}.",
         given=[*(claim for h in held for claim in h.enclosed), *given],
         then=[If(a.void, due), If(due, a.void)],
         proof=proof,

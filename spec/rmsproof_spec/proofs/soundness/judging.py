@@ -86,7 +86,7 @@ def write(book: Book) -> None:
     miss = Abs(observed - exact)
     book.add(
         "judge-vouches",
-        "A round that is judged and passes is within 25% of the exact step, unless that is 0.",
+        "A judged round that passes is within 25% of the exact step, if that is in its band and not 0.",
         given=[judged, Not(wrong), lo <= exact, exact <= hi],
         then=[If(Ne(exact, 0), miss <= Abs(exact) / 4)],
         twin=miss < Abs(exact) / 4,

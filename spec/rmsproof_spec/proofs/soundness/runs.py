@@ -296,8 +296,8 @@ def _verdict(book: Book, rounded: Rounded, exact: Theorem) -> None:
     close = Have(If(judged, put(All(*vouches.statement), band)), Use(exact), Use(vouches, band))
     book.add(
         f"{run.name}-verdict",
-        "A run that obeys the rounding model passes, if no quotient underflows; and a round that "
-        "is judged and passes is within 25% of the rule's exact step, unless that is 0.",
+        "If the divisor's band is positive, a run that obeys the model with no underflow in its "
+        "quotients passes; and a judged round that passes is within 25% of the rule's step, if not 0.",
         given=exact.hypotheses,
         then=[close.claim, sound.claim],
         proof=[close, sound],

@@ -315,8 +315,8 @@ def _step(book: Book, run: Run, accumulator: Theorem) -> None:
     miss, passes = Abs(judging.observed - step), Not(judging.judgement(lo, hi).wrong)
     book.add(
         f"{run.name}-passing-is-close",
-        "There, a step that passes where x cannot overflow is within 6t + 15 roundings of the exact "
-        "step, and the two ulps of x.",
+        "With exact settings, a format whose tiny is 0 and no overflow of x, a step that passes is "
+        "within 6t + 15 roundings of the exact step, and the two ulps of x.",
         given=[*given, *judging.in_range(lo, hi), passes],
         then=[miss <= allowed + judging.slack],
         proof=[
