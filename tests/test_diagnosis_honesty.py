@@ -8,6 +8,7 @@ import pytest
 
 import rmsproof
 from miniatures import rmsprop_with, scaled, through
+from oracles.planted import planted
 from rmsproof.diagnosis import explain
 from rmsproof.model.case import Case
 from rmsproof.model.observation import Observation
@@ -240,3 +241,8 @@ def test_a_rule_that_names_no_stage_has_the_generated_deviations():
 
     found = findings(adadelta, None, rule=Path(__file__).parents[1] / "examples/rules/adadelta.py")
     assert {id: finding.value for id, finding in found.items()} == {"lr-fixed": 1}
+
+
+def test_a_constant_that_only_the_sharper_format_shows_is_not_called_absent_too():
+    faults = {"initial-accumulator": 6.55, "eps-fixed": 4.4e-7}
+    assert findings(planted("adagrad", faults), "adagrad", None).keys() == faults.keys()

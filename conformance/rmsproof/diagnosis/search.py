@@ -68,7 +68,7 @@ class Search:
                 break
             refutation = self._refutation(formula)
             if refutation is None:
-                formula = self._pruned(formula)
+                formula = self._pruned(formula, start)
                 return formula if self._credible(formula) else None
             sample = self._sampled(*refutation)
             if not self._fits_samples(formula):
@@ -155,16 +155,18 @@ class Search:
         wrongs = ((batch, batch.misfits(formula)) for batch in self.evidence)
         return next(((batch, wrong) for batch, wrong in wrongs if wrong.any()), None)
 
-    def _pruned(self, formula: Formula) -> Formula:
-        holding = (f for f in self._simpler(formula) if self._refutation(f) is None)
+    def _pruned(self, formula: Formula, start: Formula) -> Formula:
+        holding = (f for f in self._simpler(formula, start) if self._refutation(f) is None)
         simpler = next(holding, None)
-        return self._pruned(simpler) if simpler else formula
+        return self._pruned(simpler, start) if simpler else formula
 
-    def _simpler(self, formula: Formula) -> Iterator[Formula]:
+    def _simpler(self, formula: Formula, start: Formula) -> Iterator[Formula]:
         """Without one of its changes, or with a plainer constant."""
         for change in (c for c in formula.changes if c not in self.expected.changes):
             part, rest = change.deviation.part, formula.without(change)
             yield rest.changed(*(c for c in self.expected.changes if c.deviation.part == part))
+            if change in start.changes:  # a sharper format has shown that this constant matters
+                continue
             setting, _, fault = change.name.rpartition("-")
             if fault in ("fixed", "scaled"):
                 for name in (f"{setting}-absent", f"{setting}-ignored"):
