@@ -13,8 +13,9 @@ from oracles.adams import ADAM_FAULTS, EVERY_STYLE, faithful_adam, planted_adam
 from rmsproof import strategies
 from rmsproof.model.observation import Observation
 from rmsproof_spec import iterates
-from rmsproof_spec.deviations import Formula
+from rmsproof_spec.deviations import Formula, catalogue
 from rmsproof_spec.formats import FORMATS
+from rmsproof_spec.rules import RULES
 
 SHORT = ("mixed", "zeros", "settings", "epsilon", "schedule", "gradient-range")
 
@@ -82,3 +83,8 @@ def test_adamw_with_coupled_decay_is_named():
 
     report = rmsproof.check(adamw, dtype="float64", cases=("mixed", "zeros", "weight-decay"))
     assert [finding.id for finding in report.findings] == ["coupled-decay"]
+
+
+def test_a_slot_is_not_taken_for_the_stage_of_the_same_name():
+    assert "beta1-complement" in catalogue(RULES["adam"])
+    assert "beta1-complement" not in catalogue(RULES["rmsprop"])

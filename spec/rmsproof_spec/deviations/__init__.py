@@ -32,12 +32,8 @@ _WRITTEN = (
 @cache
 def catalogue(rule: Rule) -> Mapping[str, Deviation]:
     """The deviations that a rule can have, by name. Of two that act alike, the likelier comes first."""
-    has = {*rule.stages(), *rule.settings, *rule.state}
-    written = [
-        deviation
-        for deviation in _WRITTEN
-        if deviation.requirements <= has and deviation.option in (None, *rule.options)
-    ]
+    stages = rule.stages()
+    written = [deviation for deviation in _WRITTEN if deviation.applies(rule, stages)]
     said = {(deviation.part, deviation.says) for deviation in written}
     further = {d.name: d for d in generated(rule) if (d.part, d.says) not in said}
     found = {deviation.name: deviation for deviation in written}

@@ -55,9 +55,13 @@ class Deviation(Struct, frozen=True, eq=False):
     def finding(self) -> str:
         return self.variant_of or self.name
 
-    @property
-    def requirements(self) -> set[str]:
-        return {*(edit.stage for edit in self.edits), *self.needs, *filter(None, [self.option])}
+    def applies(self, rule: Rule, stages: frozenset[str]) -> bool:
+        """`stages` are the rule's."""
+        return (
+            stages >= {edit.stage for edit in self.edits}
+            and {*stages, *rule.settings, *rule.state} >= set(self.needs)
+            and self.option in (None, *rule.options)
+        )
 
     def describe(self, k: float | None) -> str:
         if k is None or self.constant is None:
