@@ -74,7 +74,7 @@ LR = Setting(
     "η",
     Domain.POSITIVE,
     "lr learning_rate lrs learning_rates learn_rate lrate step_size stepsize eta etas base_lr "
-    "init_lr initial_lr lr_t alpha rate η",
+    "init_lr initial_lr learning_rate_init step_rate lr_t alpha rate η",
     values=(0.3, 0.7),
     typical=0.01,
 )
