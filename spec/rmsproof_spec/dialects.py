@@ -150,6 +150,10 @@ REFERENCE = _dialect(
     **{"rowwise-adagrad": Convention(weight_decay="either")},
 )
 
+_ADAM: dict[SettingName, float | None] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
+_EPS_UNCORRECTED = (Declared("eps-before-correction"),)
+_UNCORRECTED = (Declared("corrections-missing"),)
+
 _LIBRARIES = (
     _dialect(
         "torch",
@@ -160,6 +164,10 @@ _LIBRARIES = (
             defaults={"lr": 0.01, "rho": 0.99, "eps": 1e-8},
         ),
         Convention(weight_decay="coupled", defaults={"lr": 0.01, "eps": 1e-10}),
+        adam=Convention(weight_decay="coupled", defaults=_ADAM | {"lr": 0.001}),
+        adamw=Convention(
+            weight_decay="decoupled", defaults=_ADAM | {"lr": 0.001, "weight_decay": 0.01}
+        ),
     ),
     _dialect(
         "optax",
@@ -170,6 +178,8 @@ _LIBRARIES = (
             defaults={"rho": 0.9, "eps": 1e-8},
         ),
         Convention(epsilon="inside", start=0.1, defaults={"eps": 1e-7}),
+        adam=Convention(defaults=_ADAM, deviations=(Declared("maximum-of-corrected"),)),
+        adamw=Convention(weight_decay="decoupled", defaults=_ADAM | {"weight_decay": 1e-4}),
     ),
     _dialect(
         "keras",
@@ -186,6 +196,16 @@ _LIBRARIES = (
             weight_decay="decoupled",
             defaults={"lr": 0.001, "eps": 1e-7},
         ),
+        adam=Convention(
+            weight_decay="decoupled",
+            defaults=_ADAM | {"lr": 0.001, "eps": 1e-7},
+            deviations=_EPS_UNCORRECTED,
+        ),
+        adamw=Convention(
+            weight_decay="decoupled",
+            defaults=_ADAM | {"lr": 0.001, "eps": 1e-7, "weight_decay": 0.004},
+            deviations=_EPS_UNCORRECTED,
+        ),
     ),
     _dialect(
         "tf1",
@@ -197,11 +217,13 @@ _LIBRARIES = (
             defaults={"rho": 0.9, "eps": 1e-10},
         ),
         Convention(epsilon="absent", start=0.1, defaults={}),
+        adam=Convention(defaults=_ADAM | {"lr": 0.001}, deviations=_EPS_UNCORRECTED),
     ),
     _dialect(
         "tensorflow",  # its raw ops, which have no defaults
         Convention(epsilon="inside", momentum="lr-inside", centered=True),
         Convention(),
+        adam=Convention(deviations=_EPS_UNCORRECTED),
     ),
     _dialect(
         "tfjs",
@@ -222,6 +244,12 @@ _LIBRARIES = (
         "mlx",
         Convention(defaults={"rho": 0.99, "eps": 1e-8}),
         Convention(defaults={"eps": 1e-8}),
+        adam=Convention(defaults=_ADAM, deviations=_UNCORRECTED),
+        adamw=Convention(
+            weight_decay="decoupled",
+            defaults=_ADAM | {"weight_decay": 0.01},
+            deviations=_UNCORRECTED,
+        ),
     ),
     _dialect(
         "paddle",

@@ -158,7 +158,9 @@ def _with_defaults(b: CaseBuilder, convention: Convention) -> Trial:
     declared: dict[str, Any] = convention.defaults or {}
     eps = declared.get("eps", b.eps)
     histories = [b.near(size, 3) for size in (eps, 8 * eps, math.sqrt(eps), 1, 4)]
-    draft = Draft("no-arguments", histories).having(**declared)
+    options = {name: v for name, v in declared.items() if name in b.rule.options}
+    core = {name: v for name, v in declared.items() if name not in options}
+    draft = Draft("no-arguments", histories, options=options).having(**core)
     if (
         convention.start and "rho" in b.rule.settings
     ):  # ε shows only once the start value is forgotten

@@ -53,9 +53,10 @@ def read_dialect(path: Path) -> Dialect:
 def _checked(convention: Convention, rule: Rule) -> Convention:
     within(Domain.NONNEGATIVE, convention.start, "start")
     defaults = {name: v for name, v in (convention.defaults or {}).items() if v is not None}
+    in_force = [name for name, s in rule.settings.items() if s.on_by_default or not s.optional]
     for name, value in defaults.items():
-        if name not in rule.core:
-            raise ValueError(f"defaults.{name}: expected one of {', '.join(rule.core)}")
+        if name not in in_force:
+            raise ValueError(f"defaults.{name}: expected one of {', '.join(in_force)}")
         within(rule.settings[name].domain, value, f"defaults.{name}")
     if convention.centered and "centered" not in rule.options:
         raise ValueError("has no centring")

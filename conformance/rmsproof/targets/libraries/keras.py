@@ -1,4 +1,4 @@
-"""keras.optimizers.RMSprop and Adagrad, and any Keras optimizer class, on any backend."""
+"""Keras's RMSprop, Adagrad, Adam and AdamW, and any Keras optimizer class, on any backend."""
 
 import os
 import sys
@@ -19,6 +19,7 @@ from ..arrays import Arrays
 from ..binding import Binding
 from ..calls import require_intact
 from ..driver import Gradients, Group, Optimizer, Route, stateful
+from . import with_one_count
 
 # Left to itself, Keras asks for TensorFlow whether or not that is installed.
 if "keras" not in sys.modules and (
@@ -27,10 +28,21 @@ if "keras" not in sys.modules and (
     os.environ.setdefault("KERAS_BACKEND", _found)
 keras = import_module("keras")
 
-OPTIMIZERS = {"rmsprop": keras.optimizers.RMSprop, "adagrad": keras.optimizers.Adagrad}
+OPTIMIZERS = {
+    "rmsprop": keras.optimizers.RMSprop,
+    "adagrad": keras.optimizers.Adagrad,
+    "adam": keras.optimizers.Adam,
+    "adamw": keras.optimizers.AdamW,
+}
 
-SLOTS = {"rmsprop": {"accumulator": "_velocities"}, "adagrad": {"accumulator": "_accumulators"}}
-BEHAVIOURS = ("schedule", "shapes", "tensors", "absent", "resume")
+_MOMENTS = {"mean": "_momentums", "accumulator": "_velocities", "maximum": "_velocity_hats"}
+SLOTS = {
+    "rmsprop": {"accumulator": "_velocities"},
+    "adagrad": {"accumulator": "_accumulators"},
+    "adam": _MOMENTS,
+    "adamw": _MOMENTS,
+}
+BEHAVIOURS = ("schedule", "shapes", "tensors", "resume")
 BACKEND = keras.backend.backend()
 
 
@@ -92,7 +104,8 @@ class Keras(Optimizer):
         return getattr(self.optimizer, self.slots[slot])[list(self.x).index(i)]
 
     def exposed(self, i: int) -> dict[str, Any]:
-        return {name: self._variable(name, i).value for name in self.slots}
+        kept = (name for name, key in self.slots.items() if hasattr(self.optimizer, key))
+        return {name: self._variable(name, i).value for name in kept}
 
     def resume(self) -> None:
         saved: dict[str, Any] = {}
@@ -117,7 +130,7 @@ def _route(binding: Binding, slots: dict[str, str], paths: list[str]) -> Route:
     route = stateful(
         partial(Keras, slots, {}),
         binding,
-        [*BEHAVIOURS, *slots],
+        [*BEHAVIOURS, *with_one_count(binding), *slots.keys() & {"accumulator"}],
         paths=paths,
         versions={"keras": keras.__version__, BACKEND: import_module(BACKEND).__version__},
     )

@@ -1,4 +1,4 @@
-"""mlx.optimizers.RMSprop and Adagrad, and any subclass of mlx.optimizers.Optimizer."""
+"""MLX's RMSprop, Adagrad, Adam and AdamW, and any subclass of mlx.optimizers.Optimizer."""
 
 from copy import deepcopy
 from functools import cache
@@ -7,17 +7,26 @@ from typing import Any
 import mlx.core as mx
 import mlx.optimizers
 import numpy as np
+from mlx.utils import tree_map
 
+from rmsproof_spec.dialects import Declared
 from rmsproof_spec.rules import Algorithm
 
 from ...model.options import Options
 from ..binding import Binding
 from ..calls import require_intact
 from ..driver import Gradients, Optimizer, Route, stateful
+from . import with_one_count
 
-OPTIMIZERS = {"rmsprop": mlx.optimizers.RMSprop, "adagrad": mlx.optimizers.Adagrad}
+OPTIMIZERS = {
+    "rmsprop": mlx.optimizers.RMSprop,
+    "adagrad": mlx.optimizers.Adagrad,
+    "adam": mlx.optimizers.Adam,
+    "adamw": mlx.optimizers.AdamW,
+}
 
-BEHAVIOURS = ("schedule", "shapes", "tensors", "absent", "resume")
+SLOTS = {"mean": "m", "accumulator": "v"}
+BEHAVIOURS = ("schedule", "shapes", "tensors", "resume")
 
 
 def _array(values: Any, dtype: str) -> Any:
@@ -53,8 +62,10 @@ class Mlx(Optimizer):
             self.optimizer.learning_rate = lr
         given = {f"p{i}": _array(g, self.job.dtype) for i, g in grads.items()}
         if self.job.path == "compiled":
-            held = {k: v for k, v in vars(self.optimizer).items() if isinstance(v, float)}
-            settings = {name: _array(v, self.job.dtype) for name, v in held.items()}
+            held = {k: v for k, v in vars(self.optimizer).items() if not k.startswith("_")}
+            settings = tree_map(
+                lambda v: _array(v, self.job.dtype) if isinstance(v, float) else v, held
+            )
             step = _compiled(self.job.algorithm)
             moved, self.optimizer.state = step(settings, self.optimizer.state, given, self.params)
         else:
@@ -76,25 +87,30 @@ class BuiltIn(Mlx):
     def build(self) -> None:
         super().build()
         for i, tensor in self.tensors.items():
-            if "accumulator" in tensor.state:
-                self.optimizer.state[f"p{i}"]["v"] = _array(
-                    tensor.state["accumulator"], self.job.dtype
-                )
+            for name, values in tensor.state.items():
+                self.optimizer.state[f"p{i}"][SLOTS[name]] = _array(values, self.job.dtype)
 
     def exposed(self, i: int) -> dict[str, Any]:
-        return {"accumulator": _numpy(self.optimizer.state[f"p{i}"]["v"])}
+        state = self.optimizer.state[f"p{i}"]
+        return {name: _numpy(state[key]) for name, key in SLOTS.items() if key in state}
 
 
 def adopt(optimizer: Any, algorithm: Algorithm, options: Options) -> Route:
     binding = Binding(optimizer, algorithm, options).complete()
-    return stateful(Mlx, binding, BEHAVIOURS, versions={"mlx": mx.__version__})
+    behaviours = [*BEHAVIOURS, *with_one_count(binding)]
+    return stateful(Mlx, binding, behaviours, versions={"mlx": mx.__version__})
 
 
 def built_in(algorithm: Algorithm, options: Options) -> Route:
+    binding = Binding(OPTIMIZERS[algorithm], algorithm, options)
+    nearest = {
+        "bias_correction": Declared("corrections-missing") not in binding.convention.deviations
+    }
+    binding.nearest(**{name: v for name, v in nearest.items() if name in binding.parameters})
     return stateful(
         BuiltIn,
-        Binding(OPTIMIZERS[algorithm], algorithm, options).nearest(),
-        [*BEHAVIOURS, "accumulator"],
+        binding,
+        [*BEHAVIOURS, *with_one_count(binding), "accumulator"],
         paths=["eager", "compiled"],
         versions={"mlx": mx.__version__},
     )

@@ -1,5 +1,6 @@
-"""optax.rmsprop and optax.adagrad, and any factory of an (init, update) pair like them."""
+"""Optax's rmsprop, adagrad, adam and adamw, and any factory of an (init, update) pair like them."""
 
+import inspect
 from functools import partial
 from operator import getitem
 from typing import Any
@@ -8,6 +9,7 @@ import jax
 import numpy as np
 import optax
 
+from rmsproof_spec.dialects import Declared
 from rmsproof_spec.rules import Algorithm
 
 from ...model.job import Unsupported
@@ -17,10 +19,32 @@ from ..binding import Binding
 from ..calls import describe
 from ..driver import Gradients, OnArrays, Route, stateful
 
-OPTIMIZERS = {"rmsprop": optax.rmsprop, "adagrad": optax.adagrad}
+OPTIMIZERS = {
+    "rmsprop": optax.rmsprop,
+    "adagrad": optax.adagrad,
+    "adam": optax.adam,
+    "adamw": optax.adamw,
+}
 
-SLOTS = {"rmsprop": {"accumulator": "nu"}, "adagrad": {"accumulator": "sum_of_squares"}}
+_MOMENTS = {"mean": "mu", "accumulator": "nu", "maximum": "nu_max"}
+SLOTS = {
+    "rmsprop": {"accumulator": "nu"},
+    "adagrad": {"accumulator": "sum_of_squares"},
+    "adam": _MOMENTS,
+    "adamw": _MOMENTS,
+}
 BEHAVIOURS = ("schedule", "shapes", "tensors", "resume")
+
+
+def adam_or_amsgrad(learning_rate: Any, amsgrad: bool = False, **settings: Any) -> Any:
+    return (optax.amsgrad if amsgrad else optax.adam)(learning_rate, **settings)
+
+
+_ADAM = inspect.signature(optax.adam)
+_AMSGRAD = inspect.Parameter("amsgrad", inspect.Parameter.KEYWORD_ONLY, default=False)
+vars(adam_or_amsgrad)["__signature__"] = _ADAM.replace(
+    parameters=[*_ADAM.parameters.values(), _AMSGRAD]
+)
 
 
 def _apply(transformation: Any, x: Any, g: Any, state: Any) -> Any:
@@ -91,9 +115,8 @@ class Optax(OnArrays):
         return self._leaf(self.params, i)
 
     def exposed(self, i: int) -> dict[str, Any]:
-        return {
-            name: self._leaf(getattr(self.state[0], key), i) for name, key in self.slots.items()
-        }
+        state = self.state[0]._asdict() if self.slots else {}
+        return {name: self._leaf(state[k], i) for name, k in self.slots.items() if k in state}
 
     def resume(self) -> None:
         def reloaded(leaf: Any) -> Any:
@@ -106,7 +129,7 @@ def _route(binding: Binding, options: Options, slots: dict[str, str], paths: lis
     return stateful(
         partial(Optax, Arrays("jax", options.device).checked(), slots),
         binding,
-        [*BEHAVIOURS, *slots],
+        [*BEHAVIOURS, *slots.keys() & {"accumulator"}],
         paths=paths,
         versions={"optax": optax.__version__, "jax": jax.__version__},
         on_device=True,
@@ -119,6 +142,12 @@ def adopt(factory: Any, algorithm: Algorithm, options: Options) -> Route:
 
 def built_in(algorithm: Algorithm, options: Options) -> Route:
     binding = Binding(OPTIMIZERS[algorithm], algorithm, options)
+    # optax.amsgrad is a function of its own, and answers only to a dialect that has its maximum.
+    if (
+        binding.function is optax.adam
+        and Declared("maximum-of-corrected") in binding.convention.deviations
+    ):
+        binding = Binding(adam_or_amsgrad, algorithm, options)
     nearest = {"eps_in_sqrt": binding.convention.epsilon == "inside"}
     binding.nearest(**{name: v for name, v in nearest.items() if name in binding.parameters})
     return _route(binding, options, SLOTS[algorithm], ["eager", "jit"])

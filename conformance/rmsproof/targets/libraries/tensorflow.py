@@ -6,16 +6,19 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from rmsproof_spec.dialects import DIALECTS
 from rmsproof_spec.rules import Algorithm
 
 from ...model.job import Sparse
 from ...model.options import Options
 from ..binding import Binding
 from ..driver import Gradients, Optimizer, Route, stateful
+from . import with_one_count
 
 OPTIMIZERS = {
     "rmsprop": tf.compat.v1.train.RMSPropOptimizer,
     "adagrad": tf.compat.v1.train.AdagradOptimizer,
+    "adam": tf.compat.v1.train.AdamOptimizer,
 }
 
 
@@ -30,16 +33,29 @@ def _apply(op: str, g: Any, variables: dict[str, Any], **settings: Any) -> None:
 def ApplyRMSProp(
     x: Any, g: Any, state: Any, lr: Any, rho: Any, epsilon: Any, momentum: Any, centered: bool
 ) -> None:
-    op, slots = ("ApplyCenteredRMSProp", 3) if centered else ("ApplyRMSProp", 2)
-    variables = dict(zip(("ms", "mom", "mg")[:slots], state, strict=False), var=x)
+    op, variables = "ApplyRMSProp", {"var": x, "ms": state["accumulator"], "mom": state["buffer"]}
+    if centered:
+        op, variables["mg"] = "ApplyCenteredRMSProp", state["mean"]
     _apply(op, g, variables, lr=lr, rho=rho, epsilon=epsilon, momentum=momentum)
 
 
 def ApplyAdagradV2(x: Any, g: Any, state: Any, lr: Any, epsilon: Any) -> None:
-    _apply("ApplyAdagradV2", g, {"var": x, "accum": state[0]}, lr=lr, epsilon=epsilon)
+    _apply("ApplyAdagradV2", g, {"var": x, "accum": state["accumulator"]}, lr=lr, epsilon=epsilon)
 
 
-_OPS: dict[Algorithm, Any] = {"rmsprop": ApplyRMSProp, "adagrad": ApplyAdagradV2}
+def ApplyAdam(
+    x: Any, g: Any, state: Any, t: Any, lr: Any, beta1: Any, beta2: Any, epsilon: Any, amsgrad: bool
+) -> None:
+    op, variables = "ApplyAdam", {"var": x, "m": state["mean"], "v": state["accumulator"]}
+    if amsgrad:
+        op, variables["vhat"] = "ApplyAdamWithAmsgrad", state["maximum"]
+    betas = {"beta1": beta1, "beta2": beta2}
+    powers = {f"{k}_power": tf.cast(tf.cast(v, t.dtype) ** t, x.dtype) for k, v in betas.items()}
+    _apply(op, g, variables, lr=lr, epsilon=epsilon, **betas, **powers)
+
+
+_OPS: dict[Algorithm, Any] = {"rmsprop": ApplyRMSProp, "adagrad": ApplyAdagradV2, "adam": ApplyAdam}
+_SPARSE_OPS = (ApplyRMSProp, ApplyAdagradV2)
 _COMPILED = {name: tf.function(op, jit_compile=True, autograph=False) for name, op in _OPS.items()}
 
 
@@ -68,22 +84,26 @@ class Ops(Optimizer):
     def build(self) -> None:
         self.slots = {}
         for i, tensor in self.tensors.items():
-            zeros = np.zeros_like(tensor.x)
             self.x[i] = tf.Variable(tensor.x)
-            first = self.binding.first_state(tensor)
-            self.slots[i] = [tf.Variable(v) for v in (first, zeros, zeros)]
+            self.slots[i] = {
+                name: tf.Variable(self.binding.first_state(tensor, name))
+                for name in self.binding.rule.state
+            }
 
     def step(self, t: int, grads: Gradients) -> None:
         for i, g in grads.items():
             x = self.x[i]
-            keywords = self.keywords(t, x=x, g=_gradient(g, self.job.path), state=self.slots[i])
+            data = {"x": x, "g": _gradient(g, self.job.path), "state": self.slots[i]}
+            keywords = self.keywords(t, **data, t=_scalar(t + 1, tf.float64))
             keywords |= {
                 k: _scalar(v, x.dtype) for k, v in keywords.items() if isinstance(v, float)
             }
             (_COMPILED if self.job.path == "jit" else _OPS)[self.job.algorithm](**keywords)
 
     def exposed(self, i: int) -> dict[str, Any]:
-        return {"accumulator": self.slots[i][0]}
+        in_use = self.binding.rule.slots(self.tensors[i].settings)
+        # The ops keep η inside RMSProp's buffer, whatever the dialect does.
+        return {name: self.slots[i][name] for name in in_use if name != "buffer"}
 
 
 class V1(Optimizer):
@@ -103,7 +123,7 @@ class V1(Optimizer):
 
 
 def _v1(binding: Binding, paths: list[str]) -> Route:
-    behaviours = ["schedule", "shapes", "tensors", "absent", "sparse"]
+    behaviours = ["schedule", "shapes", "tensors", "sparse", *with_one_count(binding)]
     return stateful(V1, binding, behaviours, paths=paths, versions={"tensorflow": tf.__version__})
 
 
@@ -113,12 +133,14 @@ def adopt(optimizer: Any, algorithm: Algorithm, options: Options) -> Route:
 
 def built_in(algorithm: Algorithm, options: Options) -> Route:
     binding = Binding(OPTIMIZERS[algorithm], algorithm, options)
-    if binding.convention.start == 1 if "rho" in binding.core else "eps" not in binding.core:
+    convention, op = binding.convention, _OPS[algorithm]
+    like_v1 = convention.start == 1 if "rho" in binding.core else "eps" not in binding.core
+    if like_v1 or convention == DIALECTS["tf1"].conventions[algorithm]:
         return _v1(binding.nearest(), ["dense", "sparse"])
     return stateful(
         Ops,
-        Binding(_OPS[algorithm], algorithm, options, ["x", "g", "state"]).nearest(),
+        Binding(op, algorithm, options, ["x", "g", "state", "t"]).nearest(),
         ["schedule", "accumulator"],
-        paths=["dense", "sparse", "jit"],
+        paths=["dense", "sparse", "jit"] if op in _SPARSE_OPS else ["dense", "jit"],
         versions={"tensorflow": tf.__version__},
     )

@@ -1,4 +1,4 @@
-"""torch.optim's RMSprop and Adagrad, and any subclass of torch.optim.Optimizer."""
+"""torch.optim's RMSprop, Adagrad, Adam and AdamW, and any subclass of torch.optim.Optimizer."""
 
 import inspect
 from collections.abc import Mapping
@@ -18,9 +18,20 @@ from ..binding import Binding
 from ..calls import require_intact
 from ..driver import Gradients, Group, OnArrays, Route, stateful
 
-OPTIMIZERS = {"rmsprop": torch.optim.RMSprop, "adagrad": torch.optim.Adagrad}
+OPTIMIZERS = {
+    "rmsprop": torch.optim.RMSprop,
+    "adagrad": torch.optim.Adagrad,
+    "adam": torch.optim.Adam,
+    "adamw": torch.optim.AdamW,
+}
 
-SLOTS = {"rmsprop": {"accumulator": "square_avg"}, "adagrad": {"accumulator": "sum"}}
+_MOMENTS = {"mean": "exp_avg", "accumulator": "exp_avg_sq", "maximum": "max_exp_avg_sq"}
+SLOTS = {
+    "rmsprop": {"accumulator": "square_avg"},
+    "adagrad": {"accumulator": "sum"},
+    "adam": _MOMENTS,
+    "adamw": _MOMENTS,
+}
 PATHS = {"for-loop": {"foreach": False}, "foreach": {"foreach": True}, "fused": {"fused": True}}
 
 
@@ -33,7 +44,10 @@ class Torch(OnArrays):
             if tensor.state:
                 state = self.optimizer.state[self.x[i]]
                 state.setdefault("step", torch.zeros(()))
-                state |= {k: torch.zeros_like(self.x[i]) for k in ("momentum_buffer", "grad_avg")}
+                slots = self.binding.rule.slots(tensor.settings)
+                kept = [key for name, key in self.slots.items() if name in slots]
+                for key in (*kept, "momentum_buffer", "grad_avg"):
+                    state[key] = torch.zeros_like(self.x[i])
                 state |= {self.slots[k]: self.arrays.copy(v) for k, v in tensor.state.items()}
 
     def _construct(self) -> None:
@@ -152,5 +166,7 @@ def adopt(optimizer: Any, algorithm: Algorithm, options: Options) -> Route:
 
 
 def built_in(algorithm: Algorithm, options: Options) -> Route:
-    binding = Binding(OPTIMIZERS[algorithm], algorithm, options, ["x"]).nearest()
+    binding = Binding(OPTIMIZERS[algorithm], algorithm, options, ["x"])
+    nearest = {"decoupled_weight_decay": binding.convention.weight_decay == "decoupled"}
+    binding.nearest(**{name: v for name, v in nearest.items() if name in binding.parameters})
     return route(binding, options, SLOTS[algorithm])
