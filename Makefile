@@ -46,8 +46,8 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[dev]"
 	touch $@ $(VENV)/.base
 
-# timm's own dependencies would replace the CPU build of torch, and its optimizer needs none of them.
+# The last three have dependencies that would replace our torch, and that their optimizers do not need.
 $(VENV)/.frameworks: tests/frameworks/requirements.txt $(VENV)/.dev
 	$(BIN)/python -m pip install -q -r $<
-	$(BIN)/python -m pip install -q --no-deps timm==1.0.32
+	$(BIN)/python -m pip install -q --no-deps timm==1.0.32 torchrec==1.9.2 fbgemm-gpu-cpu==1.8.0
 	touch $@

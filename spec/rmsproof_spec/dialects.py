@@ -275,6 +275,18 @@ _LIBRARIES = (
         None,
     ),
     _dialect("onnx", None, Convention(weight_decay="coupled", defaults={"eps": 1e-6})),
+    Dialect(
+        "torchrec",
+        {
+            "rowwise-adagrad": Convention(
+                weight_decay="coupled", defaults={"lr": 0.01, "eps": 1e-10}
+            )
+        },
+    ),
+    Dialect(
+        "fbgemm",  # an argument chooses the form of its weight decay
+        {"rowwise-adagrad": Convention(weight_decay="either", defaults={"lr": 0.01, "eps": 1e-8})},
+    ),
 )
 
 DIALECTS: dict[str, Dialect] = {dialect.name: dialect for dialect in (REFERENCE, *_LIBRARIES)}

@@ -54,7 +54,14 @@ def test_the_c_example_conforms(tmp_path):
     assert {r["algorithm"] for r in report["results"] if r["status"] == "pass"} == {
         "rmsprop",
         "adagrad",
+        "adam",
     }
+
+
+def test_a_fault_in_cs_adam_is_named(tmp_path):
+    program = compiled(tmp_path, "sqrtf(v[i] / weight2)", "sqrtf(v[i] + 0 * weight2)")
+    status, report = verdict("--exec", program, "--algorithm", "adam", "--case", "mixed")
+    assert (status, finding_ids(report)) == (1, {"second-correction-missing"})
 
 
 @pytest.mark.parametrize("fault", FAULTS)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from rmsproof_spec.rules import Algorithm
+from rmsproof_spec.rules import RULES, Algorithm
 
 from ..errors import UsageError
 from ..io.typed import named
@@ -50,6 +50,11 @@ def _paragraph(remark: Remark) -> str:
 
 def port(source: str, destination: str, algorithm: Algorithm, arguments: dict[str, Any]) -> Port:
     """`arguments` are the source's, by its own names; it has its defaults for the rest."""
+    if not any(algorithm in optimizers for optimizers in LIBRARIES.values()):
+        raise UsageError(
+            f"port covers only RMSProp and AdaGrad, not {RULES[algorithm].title}. To see how two"
+            f" libraries differ in it: rmsproof check LIBRARY --dialect OTHER --algorithm {algorithm}"
+        )
     source, destination = _library(source, algorithm), _library(destination, algorithm)
     recipe = read(LIBRARIES[source][algorithm], algorithm, arguments)
     optimizer = LIBRARIES[destination][algorithm]

@@ -30,6 +30,7 @@ _DISTRIBUTIONS = {
     "paddle": "paddlepaddle",
     "keras": "keras jax",
     "timm": "timm torch",
+    "fbgemm": "fbgemm-gpu-cpu torch",
 }
 _BASE_CLASSES = ("torch", "keras", "mlx", "paddle", "tensorflow")  # each has one named Optimizer
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 from rmsproof_spec.dialects import DIALECTS
 from rmsproof_spec.rules import Algorithm
 
-from ...model.job import Sparse
+from ...model.job import Sparse, Unsupported
 from ...model.options import Options
 from ..binding import Binding
 from ..driver import Gradients, Optimizer, Route, stateful
@@ -82,6 +82,8 @@ class Ops(Optimizer):
     """The caller of a raw op owns its state, and so chooses the start value."""
 
     def build(self) -> None:
+        if self.job.path == "jit" and "amsgrad" in self.groups[0].settings:
+            raise Unsupported("XLA has no kernel for ApplyAdamWithAmsgrad")
         self.slots = {}
         for i, tensor in self.tensors.items():
             self.x[i] = tf.Variable(tensor.x)

@@ -48,7 +48,9 @@ class Torch(OnArrays):
                 kept = [key for name, key in self.slots.items() if name in slots]
                 for key in (*kept, "momentum_buffer", "grad_avg"):
                     state[key] = torch.zeros_like(self.x[i])
-                state |= {self.slots[k]: self.arrays.copy(v) for k, v in tensor.state.items()}
+                for name, values in tensor.state.items():
+                    per_row = self.binding.rule.state[name].per_row
+                    state[self.slots[name]] = self.arrays.copy(values[:, :1] if per_row else values)
 
     def _construct(self) -> None:
         first, *others = self.groups
