@@ -40,6 +40,7 @@ def _last_iterate(runner: Runner, grads: Array) -> Array | None:
         id=f"{runner.rule.name}/{runner.dtype}/probe/defaults",
         x=np.zeros(grads.shape[1]),
         grads=grads,
+        width=grads.shape[1] if trivial.width else 0,
         lr=np.full(len(grads), trivial.lr[0]),
     )
     unset = frozenset(case.rule.core)
