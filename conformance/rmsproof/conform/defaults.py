@@ -46,4 +46,4 @@ def _last_iterate(runner: Runner, grads: Array) -> Array | None:
     unset = frozenset(case.rule.core)
     trial = Trial((Part(case),), "behaviour", frozenset({"defaults"}), defaulted=unset)
     sightings = runner.attempt(trial).sightings
-    return sightings[0].observation.x[-1] if sightings else None
+    return sightings[0].observation.x[-1, : grads.shape[1]] if sightings else None

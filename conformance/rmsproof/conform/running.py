@@ -55,7 +55,8 @@ class Runner:
         return f"{self.rule.name} in {self.dtype}" + (f" ({self.path})" if self.path else "")
 
     def attempt(self, trial: Trial) -> Outcome:
-        trial = at_constants(self.target, trial.with_state(self.state_dtype)).in_rows()
+        trial = at_constants(self.target, trial.with_state(self.state_dtype))
+        trial = trial.in_rows(self.offer.row_unit)
         if missing := sorted(trial.needs - self.offer.features):
             return Outcome(trial, self.path, unsupported=not_offered(missing[0]))
         if trial.case.id in self.offer.unasked:
@@ -180,11 +181,11 @@ class Runner:
         )
         case = CaseBuilder(self.rule, fmt, "probe").inputs(draft, "A refusal.").case()
         if "sparse" not in needs:
-            return Trial((Part(case),)).with_state(self.state_dtype)
-        gradient = Sparse(np.arange(2, dtype=np.int64), np.ones((2, 2), fmt.dtype))
-        return Trial((Part(case, shape=(2, 2), sparse=(gradient, gradient)),)).with_state(
-            self.state_dtype
-        )
+            part = Part(case)
+        else:
+            gradient = Sparse(np.arange(2, dtype=np.int64), np.ones((2, 2), fmt.dtype))
+            part = Part(case, shape=(2, 2), sparse=(gradient, gradient))
+        return Trial((part,)).with_state(self.state_dtype).in_rows(self.offer.row_unit)
 
     def ignores_closure(self) -> bool:
         try:

@@ -99,6 +99,7 @@ class Offer(Struct, frozen=True, kw_only=True):
     dtypes: tuple[FormatName, ...]  # checked unless the user names others
     declined: tuple[FormatName, ...] = ()  # declared unsupported; any other is tried on request
     features: frozenset[str]  # of `FEATURES`, `ADAPTER_FEATURES` and the rule's extensions
+    row_unit: int = 1  # the width of a row must be a multiple of this
     paths: tuple[str, ...] = ("",)  # every case runs on each: "for-loop", "foreach", "fused", …
     binding: str = ""  # how it is called, for the verdict to print
     declared: bool = False  # the target itself lists these formats and features; none is a guess

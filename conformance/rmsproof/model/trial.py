@@ -72,6 +72,18 @@ class Part(Struct, frozen=True):
         case = replace(case.columns(pattern(d, min(height, 4) * width)), width=width)
         return replace(self, case=case, band=None, shape=(height, width))
 
+    def with_row_unit(self, unit: int) -> "Part":
+        """With each row repeated along itself until its width is a multiple of `unit`."""
+        case, copies = self.case, unit // math.gcd(self.case.width, unit)
+        if copies == 1 or not self.shape:
+            return self
+        index = np.tile(np.arange(len(case.x)).reshape(-1, case.width), copies)
+        case = replace(case.columns(index.ravel()), width=copies * case.width)
+        sparse = self.sparse and tuple(
+            Sparse(g.rows, np.tile(g.values, copies)) for g in self.sparse
+        )
+        return replace(self, case=case, band=None, shape=(self.shape[0], case.width), sparse=sparse)
+
     def tensor(self) -> Tensor:
         case, index, present = self.case, self.index, self.present
         shape = index.shape if self.shape is None else self.shape
@@ -122,11 +134,11 @@ class Trial(Struct, frozen=True):
         parts = (replace(p, case=p.case.with_state(dtype), band=None) for p in self.parts)
         return replace(self, parts=tuple(parts))
 
-    def in_rows(self) -> "Trial":
+    def in_rows(self, unit: int = 1) -> "Trial":
         """As it is put to a target, which for a rule that goes by rows takes only 2-D tensors."""
         if not self.case.rule.by_rows:
             return self
-        return replace(self, parts=tuple(part.in_rows() for part in self.parts))
+        return replace(self, parts=tuple(part.in_rows().with_row_unit(unit) for part in self.parts))
 
     def job(self, path: str = "") -> Job:
         return Job(

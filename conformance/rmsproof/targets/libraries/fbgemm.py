@@ -1,6 +1,5 @@
 """FBGEMM's embedding tables on the CPU, whose backward pass takes the row-wise AdaGrad step."""
 
-import math
 from typing import Any
 
 import fbgemm_gpu
@@ -9,7 +8,6 @@ import torch
 from fbgemm_gpu import split_table_batched_embeddings_ops_training as tables
 from msgspec.structs import replace
 
-from rmsproof_spec.formats import Array
 from rmsproof_spec.rules import Algorithm
 
 from ...model.job import Sparse
@@ -23,16 +21,11 @@ PRECISIONS = {"float32": tables.SparseType.FP32, "float16": tables.SparseType.FP
 BEHAVIOURS = ("schedule", "accumulator", "shapes", "tensors", "absent", "sparse")
 
 
-def _widened(rows: Array) -> Any:
-    """FBGEMM takes widths that are multiples of 4. A row that is repeated keeps its mean square."""
-    return torch.tensor(np.tile(rows, 4 // math.gcd(rows.shape[1], 4)))
-
-
 class Tables(Optimizer):
     """A table for each tensor. A gradient's rows are those of bags that look up one row each."""
 
     def build(self) -> None:
-        weights = [_widened(tensor.x) for tensor in self.tensors.values()]
+        weights = [torch.tensor(tensor.x) for tensor in self.tensors.values()]
         place = (tables.EmbeddingLocation.HOST, tables.ComputeDevice.CPU)
         keywords = self.keywords(x=[(*w.shape, *place) for w in weights])
         keywords["weight_decay_mode"] = tables.WeightDecayMode(keywords.get("weight_decay_mode", 0))
@@ -59,12 +52,9 @@ class Tables(Optimizer):
         batch = max(len(hit.rows) for hit in hits)  # the other tables get empty bags
         sizes = np.concatenate([[0], *(np.arange(batch) < len(hit.rows) for hit in hits)])
         indices = np.concatenate([hit.rows for hit in hits])
-        padded = (np.pad(hit.values, ((0, batch - len(hit.rows)), (0, 0))) for hit in hits)
+        padded = [np.pad(hit.values, ((0, batch - len(hit.rows)), (0, 0))) for hit in hits]
         pooled = self.optimizer(torch.tensor(indices), torch.tensor(np.cumsum(sizes)))
-        pooled.backward(torch.cat([_widened(values) for values in padded], 1).float())
-
-    def read(self, i: int) -> Any:
-        return self.x[i][:, : self.tensors[i].x.shape[1]]
+        pooled.backward(torch.tensor(np.hstack(padded, dtype=np.float32)))
 
     def exposed(self, i: int) -> dict[str, Any]:
         return {"accumulator": self.sums[i]}
@@ -85,4 +75,5 @@ def built_in(algorithm: Algorithm, options: Options) -> Route:
         dtypes=("float32", "float16"),
         versions={"fbgemm-gpu": fbgemm_gpu.__version__, "torch": torch.__version__},
     )
-    return replace(route, offer=replace(route.offer, declined=("float64", "bfloat16")))
+    offer = replace(route.offer, declined=("float64", "bfloat16"), row_unit=4)
+    return replace(route, offer=offer)
