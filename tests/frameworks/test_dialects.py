@@ -1,33 +1,38 @@
 """A dialect fits its library exactly: change any one convention, and the library fails."""
 
 import pytest
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from rmsproof.conform.checking import examine
 from rmsproof.model.options import Options
 from rmsproof.targets import open_target
 from rmsproof_spec.dialects import DIALECTS
-from rmsproof_spec.rules import RULES
+from rmsproof_spec.rules import RULES, Domain
 
 OTHER = {
     "epsilon": {"inside": "outside", "outside": "inside", "absent": "outside"},
     "momentum": {"lr-inside": "lr-outside", "lr-outside": "lr-inside"},
     "weight_decay": {"coupled": "decoupled", "decoupled": "coupled"},
 }
-SHOWN_BY = {"momentum": "momentum", "weight_decay": "weight-decay", "defaults": "defaults"}
+SHOWN_BY = {
+    "momentum": ("momentum",),
+    "weight_decay": ("weight-decay",),
+    "defaults": ("defaults",),
+    "deviations": ("mixed", "amsgrad"),
+}
 
 
-def changes(convention):
+def changes(convention, rule):
     for field, other in OTHER.items():
-        if value := getattr(convention, field):
+        if (value := getattr(convention, field)) in other:
             yield field, other[value]
-    yield "start", convention.start + 0.01
-    for name, value in asdict(convention.defaults).items() if convention.defaults else ():
-        if value is not None:
-            yield (
-                "defaults",
-                replace(convention.defaults, **{name: value * (0.99 if name == "rho" else 2)}),
-            )
+    if "start" in rule.options:
+        yield "start", convention.start + 0.01
+    if convention.deviations:
+        yield "deviations", ()
+    for name, value in (convention.defaults or {}).items():
+        factor = 0.99 if rule.settings[name].domain is Domain.FRACTION else 2
+        yield "defaults", convention.defaults | {name: value * factor}
 
 
 @pytest.mark.parametrize(
@@ -47,7 +52,7 @@ def test_every_convention_matters(name, algorithm):
     target = open_target("tensorflow" if name == "tf1" else name, options)
 
     def failing(convention, dtype, *families):
-        changed = replace(dialect, **{algorithm: convention})
+        changed = replace(dialect, conventions={algorithm: convention})
         choice = replace(options, dialect=changed, dtypes=(dtype,), cases=families)
         return any(
             result.status == "fail" for result in examine(target, RULES[algorithm], choice).results
@@ -55,7 +60,11 @@ def test_every_convention_matters(name, algorithm):
 
     # Beside AdaGrad's start value of 0.1, only float64 shows the default ε.
     dtype = "float64" if algorithm == "adagrad" and name in ("optax", "keras") else "float32"
-    assert not failing(convention, dtype, "mixed", *SHOWN_BY.values())
-    for field, value in changes(convention):
+    if name == "fbgemm":  # which ignores weight decay in float32
+        assert not failing(convention, "float16", "weight-decay")
+    else:
+        assert not failing(convention, dtype, "amsgrad", "momentum", "weight-decay")
+    assert not failing(convention, dtype, "mixed", "defaults")
+    for field, value in changes(convention, RULES[algorithm]):
         changed = replace(convention, **{field: value})
-        assert failing(changed, dtype, SHOWN_BY.get(field, "mixed")), (field, value)
+        assert failing(changed, dtype, *SHOWN_BY.get(field, ["mixed"])), (field, value)

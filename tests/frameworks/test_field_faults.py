@@ -8,6 +8,7 @@ import rmsproof
 from rmsproof.model.job import Job, Tensor
 from rmsproof.model.options import Options, load_dialect
 from rmsproof.targets import open_target
+from rmsproof.targets.objects import adapter
 from rmsproof_spec.formats import FORMATS
 from rmsproof_spec.rules import Settings
 
@@ -86,3 +87,38 @@ def test_the_accumulator_cancels(library, paths):
     assert x[1, 0] - x[2, 0] == pytest.approx(100)
     report = rmsproof.check(library, "rmsprop", "float32", library, cases=("spike", "mixed", "rho"))
     assert [(f.id, set(f.paths)) for f in report.findings] == [("accumulator-cancels", set(paths))]
+
+
+@pytest.mark.parametrize("mode", ["L2", "DECOUPLE"])
+def test_fbgemm_ignores_the_decay_of_float32_weights(mode):
+    from fbgemm_gpu import split_table_batched_embeddings_ops_training as tables
+
+    def after_a_zero_gradient(precision):
+        table = tables.SplitTableBatchedEmbeddingBagsCodegen(
+            [(1, 4, tables.EmbeddingLocation.HOST, tables.ComputeDevice.CPU)],
+            optimizer=tables.OptimType.EXACT_ROWWISE_ADAGRAD,
+            weights_precision=precision,
+            learning_rate=0.5,
+            weight_decay=0.5,
+            weight_decay_mode=tables.WeightDecayMode[mode],
+        )
+        weights = table.split_embedding_weights()[0].fill_(1)
+        table(torch.tensor([0]), torch.tensor([0, 1])).backward(torch.zeros(1, 4))
+        return weights[0, 0]
+
+    assert after_a_zero_gradient(tables.SparseType.FP32) == 1
+    assert after_a_zero_gradient(tables.SparseType.FP16) < 0.8
+    arguments = {"weight_decay_mode": int(tables.WeightDecayMode[mode])}
+    report = rmsproof.check("fbgemm", cases=("mixed", "weight-decay"), arguments=arguments)
+    assert [(f.id, f.dtypes) for f in report.findings] == [("weight-decay-ignored", ("float32",))]
+
+
+def test_torchrec_has_no_state_for_a_group_added_late():
+    first, late = (torch.zeros(2, 2, requires_grad=True) for _ in range(2))
+    optimizer = adapter("torchrec").OPTIMIZERS["rowwise-adagrad"]([first])
+    optimizer.add_param_group({"params": [late]})
+    late.grad = torch.ones(2, 2)
+    with pytest.raises(KeyError, match="sum"):
+        optimizer.step()
+    report = rmsproof.check("torchrec", dtype="float32", cases=("late", "tensors"))
+    assert {result.family for result in report.failures} == {"late"}

@@ -6,14 +6,18 @@ import sys
 import pytest
 
 import rmsproof
+from rmsproof.conform.checking import examine
 from rmsproof.model.options import Options
 from rmsproof.render.summary import headline
 from rmsproof.targets import open_target
 from rmsproof.targets.discovery import easy_job
+from rmsproof_spec.dialects import DIALECTS
+from rmsproof_spec.rules import CORE_RULES, RULES
 
 # All but the long runs and the many lengths, each of which costs JAX and TensorFlow seconds.
 SHORT = ("*float??/[!l]*", "learning-rate", "late", "lr-decay", "lengths/17")
 FEW = ("mixed", "epsilon", "rho", "spike")
+MOMENTS = {"mean", "accumulator", "maximum"}
 
 
 def findings(report):
@@ -66,6 +70,13 @@ def test_optax_rmsprop_conforms_only_with_eps_outside():
         ("paddle", "adagrad", set()),
         ("timm", "rmsprop", {"eps-inside-root", "initial-accumulator"}),
         ("onnx", "adagrad", set()),
+        ("torch", "adam", set()),
+        ("optax", "adam", set()),
+        ("mlx", "adamw", set()),
+        ("keras", "adam", {"eps-before-correction"}),
+        ("tensorflow", "adam", {"eps-before-correction"}),
+        ("torchrec", "rowwise-adagrad", set()),
+        ("fbgemm", "rowwise-adagrad", set()),
     ],
 )
 def test_against_the_reference(library, algorithm, found):
@@ -88,10 +99,56 @@ def test_against_the_reference(library, algorithm, found):
     ],
 )
 def test_in_its_own_dialect(library, dialect, code_paths, failing):
-    report = rmsproof.check(library, dtype="float32", dialect=dialect, cases=SHORT)
+    core = [rule.name for rule in CORE_RULES if rule.name in DIALECTS[dialect].conventions]
+    report = rmsproof.check(library, core, "float32", dialect, cases=SHORT)
     assert {result.family for result in report.failures} == failing, report
     assert ("accumulator-cancels" in findings(report)) == ("spike" in failing)
     assert paths(report) == code_paths
+
+
+@pytest.mark.parametrize(
+    ("library", "dialect", "algorithm", "state"),
+    [
+        ("torch", "torch", "adam", MOMENTS),
+        ("torch", "torch", "adamw", MOMENTS),
+        ("optax", "optax", "adam", MOMENTS),
+        ("optax", "optax", "adamw", MOMENTS - {"maximum"}),
+        ("keras", "keras", "adamw", MOMENTS),
+        ("mlx", "mlx", "adamw", MOMENTS - {"maximum"}),
+        ("tensorflow", "tensorflow", "adam", MOMENTS),
+        ("tensorflow", "tf1", "adam", set()),
+    ],
+)
+def test_adam_in_its_own_dialect(library, dialect, algorithm, state):
+    cases = ("mixed", "amsgrad", "weight-decay", "defaults", "resume/plain", "schedule/zigzag")
+    options = Options(
+        algorithms=(algorithm,), dtypes=("float32",), dialect=DIALECTS[dialect], cases=cases
+    )
+    target = open_target(library, options)
+    seen = examine(target, RULES[algorithm], options)
+    assert not [result for result in seen.results if result.status == "fail"]
+    assert paths(seen) == set(target.description.offers[algorithm].paths)
+    sightings = (sighting for outcome in seen.outcomes for sighting in outcome.sightings)
+    assert {name for sighting in sightings for name in sighting.observation.state} == state
+
+
+def test_mlx_corrects_adam_only_if_asked():
+    arguments = {"bias_correction": False}
+    report = rmsproof.check("mlx", "adam", "float32", cases="mixed", arguments=arguments)
+    assert findings(report) == {"corrections-missing"}
+
+
+def test_torchrec_conforms_but_for_a_tensor_added_late():
+    report = rmsproof.check("torchrec", dtype="float32", dialect="torchrec")
+    assert report.failures
+    assert all("late" in result.case for result in report.failures), report
+
+
+def test_fbgemm_takes_sparse_gradients_and_several_tables():
+    families = {"mixed", "sparse", "tensors", "absent", "shapes", "schedule", "defaults"}
+    report = rmsproof.check("fbgemm", dtype="float32", dialect="fbgemm", cases=sorted(families))
+    assert report.passed, report
+    assert {result.family for result in report.results if result.status == "pass"} == families
 
 
 @pytest.mark.parametrize(
@@ -124,7 +181,7 @@ def test_global_precision_is_restored():
 def test_keras_on_its_other_backends(backend, monkeypatch):
     monkeypatch.setenv("KERAS_BACKEND", backend)
     cases = [f"--case={case}" for case in ("mixed", "combined", "resume", "absent", "shapes")]
-    cases += ["--dtype=float32", "--dtype=bfloat16"]
+    cases += ["--dtype=float32", "--dtype=bfloat16", "--algorithm=rmsprop", "--algorithm=adagrad"]
     command = [sys.executable, "-m", "rmsproof", "check", "keras", "--dialect=keras", *cases]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
