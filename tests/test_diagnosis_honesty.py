@@ -126,6 +126,20 @@ def test_graves_rmsprop_in_float32():
     assert findings(Graves).keys() == {"eps-inside-root", "hidden-centering"}
 
 
+def test_a_guarded_division_under_momentum_has_no_epsilon():
+    class Guarded:
+        def __init__(self, lr):
+            self.lr, self.sum, self.buffer = lr, 0, 0
+
+        def step(self, x, g):
+            self.sum = self.sum + g * g
+            direction = np.where(self.sum > 0, g / np.sqrt(self.sum), 0)
+            self.buffer = 0.9 * self.buffer + 0.1 * direction
+            return x - self.lr * self.buffer
+
+    assert findings(Guarded, "adagrad").keys() == {"eps-absent", "hidden-momentum"}
+
+
 def test_decay_after_the_step():
     def adagrad(x, g, state, lr, eps, weight_decay=0.0):
         state += g * g

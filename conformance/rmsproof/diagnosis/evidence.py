@@ -118,6 +118,8 @@ class Batch(Struct, frozen=True):
             rounding = np.fmax(4 * self.reach, min(32 * model.state.u, JUDGED_WITHIN))
             close = abs(seen - predicted) <= rounding * abs(seen) + verdict.slack
             broken = (seen == 0) | np.isinf(seen) | (np.isnan(seen) & ~np.isinf(predicted))
+            # Code that takes 0/0 for 0 goes on, where the formula's state stays NaN.
+            broken |= np.isnan(predicted) & np.logical_or.accumulate(np.isnan(predicted) & broken)
             unchecked = np.isinf(bounds.step_hi) & np.isfinite(self.run.x[:-1]) & ~(close | broken)
         if rule.narrow and unchecked.any():  # but inputs beyond a narrower range may give anything
             unchecked &= np.isfinite(band(formula.base, model, self.run).step_hi)
