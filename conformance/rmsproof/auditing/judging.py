@@ -39,7 +39,7 @@ from rmsproof_spec.tracing.recurrence import (
     TracedRounding,
     TracedWitness,
 )
-from rmsproof_spec.tracing.tracer import Graph, Term, Varies
+from rmsproof_spec.tracing.tracer import Graph, Node, Varies
 
 from . import kernels
 from .tally import EDGES, EVENT, Bin, Kind
@@ -204,7 +204,7 @@ class Judge:
         graph.input("t", Varies.BY_ROUND, 1)
         graph.input("x", Varies.BY_COORDINATE)
         graph.input("g", Varies.BY_COORDINATE)
-        settings: dict[str, Term | bool] = {}
+        settings: dict[str, Node | bool] = {}
         for name in ("lr", *self.plan.settings):
             declared = self.rule.settings[name]
             high = 1 if declared.domain is Domain.FRACTION else np.inf
@@ -226,7 +226,7 @@ def _stream(graph: Graph, name: str) -> Array:
 
 
 def edges_exceeded(error: Array) -> Array:
-    if isinstance(error, Term):
+    if isinstance(error, Node):
         return error.graph.array(error.graph.call(edges_exceeded, error))
     return np.searchsorted(EDGES, error)
 

@@ -22,7 +22,7 @@ from ..model.trial import Part
 from .specimens import Specimen
 
 POSITIONS = 96  # of a tensor, that are reread
-Wrapper: TypeAlias = Callable[[AnyStage, AnyArithmetic, AnyRound, Number], Number]
+Around: TypeAlias = Callable[[AnyStage, AnyArithmetic, AnyRound, Number], Number]
 
 
 class Reading(Struct, frozen=True):
@@ -87,7 +87,7 @@ def reread(
         fits = {key: [s for s in some if s not in own] for key, some in fits.items()}
 
 
-def wrapped(rule: Rule, stage: str, wrapper: Wrapper) -> Rule:
+def wrapped(rule: Rule, stage: str, wrapper: Around) -> Rule:
     return replace(rule, edits={**rule.edits, stage: (*rule.edits.get(stage, ()), wrapper)})
 
 

@@ -19,7 +19,7 @@ from .job import Job, TargetFailure, Tensor, Trace
 
 VERSION: Literal[1] = 1
 
-Rows = list[list[float]]
+Table = list[list[float]]
 
 
 class Message(Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -56,7 +56,7 @@ class SparseGradient(Message):
     """Rows of a 2-D tensor, from 0. They may repeat, and then add up."""
 
     rows: list[int]
-    values: Rows
+    values: Table
 
 
 if TYPE_CHECKING:
@@ -103,8 +103,8 @@ class Request(Message):
 class Outputs(Message):
     """One tensor: `x` at the start and after each round; the others, if given, after each round."""
 
-    x: Rows
-    accumulator: Rows | None = None
+    x: Table
+    accumulator: Table | None = None
     grads: list[list[float] | None] | None = None
 
 
@@ -195,7 +195,7 @@ def _trace(tensor: Tensor, outputs: Outputs, dtype: FormatName) -> Trace:
     )
 
 
-def _array(name: str, rows: Rows, count: int, shape: tuple[int, ...]) -> Array:
+def _array(name: str, rows: Table, count: int, shape: tuple[int, ...]) -> Array:
     if len(rows) != count:
         which = "the start, and one after each round" if name == "x" else "one after each round"
         raise TargetFailure("wrong-shape", f"{name} has {len(rows)} rows, not {count}: {which}")

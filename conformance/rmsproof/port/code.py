@@ -5,13 +5,13 @@ from textwrap import indent
 
 from msgspec import Struct
 
-from .libraries import Optimizer
+from .libraries import Constructor
 from .recipe import Recipe
 
 
 class Writing(Struct, frozen=True):
     recipe: Recipe
-    optimizer: Optimizer
+    optimizer: Constructor
 
     @property
     def seed(self) -> float | None:

@@ -11,7 +11,7 @@ from rmsproof_spec.rules import Algorithm
 Switch = tuple[str, str, str]
 
 
-class Optimizer(Struct, frozen=True):
+class Constructor(Struct, frozen=True):
     constructor: str
     convention: Convention
     names: dict[str, str]  # its argument for each setting
@@ -42,16 +42,16 @@ _KERAS_BEYOND = dict.fromkeys(
 _KERAS_INERT = ("name", "ema_momentum", "ema_overwrite_frequency")  # while `use_ema` is off
 _OPTAX_WRAPPED = frozenset({"maximize", "lr_decay", "coupled", "decoupled", "lr-outside"})
 
-LIBRARIES: dict[str, dict[Algorithm, Optimizer]] = {
+LIBRARIES: dict[str, dict[Algorithm, Constructor]] = {
     "torch": {
-        "rmsprop": Optimizer(
+        "rmsprop": Constructor(
             "torch.optim.RMSprop",
             _declared("torch", "rmsprop"),
             _names("lr", "eps", "weight_decay", "momentum", "centered", "maximize", rho="alpha"),
             wrapped=frozenset({"decoupled"}),
             inert=_TORCH_INERT,
         ),
-        "adagrad": Optimizer(
+        "adagrad": Constructor(
             "torch.optim.Adagrad",
             _declared("torch", "adagrad"),
             _names(
@@ -67,7 +67,7 @@ LIBRARIES: dict[str, dict[Algorithm, Optimizer]] = {
         ),
     },
     "timm": {
-        "rmsprop": Optimizer(
+        "rmsprop": Constructor(
             "timm.optim.RMSpropTF",
             _declared("timm", "rmsprop"),
             _names("lr", "eps", "weight_decay", "momentum", "centered", rho="alpha"),
@@ -80,7 +80,7 @@ LIBRARIES: dict[str, dict[Algorithm, Optimizer]] = {
         ),
     },
     "optax": {
-        "rmsprop": Optimizer(
+        "rmsprop": Constructor(
             "optax.rmsprop",
             _declared("optax", "rmsprop"),
             _names("eps", "centered", "momentum", rho="decay", start="initial_scale"),
@@ -88,7 +88,7 @@ LIBRARIES: dict[str, dict[Algorithm, Optimizer]] = {
             wrapped=_OPTAX_WRAPPED,
             beyond={"nesterov": False, "bias_correction": False},
         ),
-        "adagrad": Optimizer(
+        "adagrad": Constructor(
             "optax.adagrad",
             _declared("optax", "adagrad"),
             _names("eps", start="initial_accumulator_value"),
@@ -96,7 +96,7 @@ LIBRARIES: dict[str, dict[Algorithm, Optimizer]] = {
         ),
     },
     "keras": {
-        "rmsprop": Optimizer(
+        "rmsprop": Constructor(
             "keras.optimizers.RMSprop",
             _declared("keras", "rmsprop"),
             _names("rho", "momentum", "centered", "weight_decay", eps="epsilon"),
@@ -104,7 +104,7 @@ LIBRARIES: dict[str, dict[Algorithm, Optimizer]] = {
             inert=_KERAS_INERT,
             takes_zero_eps=False,
         ),
-        "adagrad": Optimizer(
+        "adagrad": Constructor(
             "keras.optimizers.Adagrad",
             _declared("keras", "adagrad"),
             _names("weight_decay", start="initial_accumulator_value", eps="epsilon"),
@@ -114,13 +114,13 @@ LIBRARIES: dict[str, dict[Algorithm, Optimizer]] = {
         ),
     },
     "tf1": {
-        "rmsprop": Optimizer(
+        "rmsprop": Constructor(
             "tf.compat.v1.train.RMSPropOptimizer",
             _declared("tf1", "rmsprop"),
             _names("momentum", "centered", rho="decay", eps="epsilon"),
             inert=("use_locking", "name"),
         ),
-        "adagrad": Optimizer(
+        "adagrad": Constructor(
             "tf.compat.v1.train.AdagradOptimizer",
             _declared("tf1", "adagrad"),
             _names(start="initial_accumulator_value"),
@@ -128,13 +128,13 @@ LIBRARIES: dict[str, dict[Algorithm, Optimizer]] = {
         ),
     },
     "mlx": {
-        "rmsprop": Optimizer(
+        "rmsprop": Constructor(
             "mlx.optimizers.RMSprop",
             _declared("mlx", "rmsprop"),
             _names("eps", rho="alpha"),
             takes_zero_eps=False,
         ),
-        "adagrad": Optimizer(
+        "adagrad": Constructor(
             "mlx.optimizers.Adagrad",
             _declared("mlx", "adagrad"),
             _names("eps"),
@@ -143,14 +143,14 @@ LIBRARIES: dict[str, dict[Algorithm, Optimizer]] = {
         ),
     },
     "paddle": {
-        "rmsprop": Optimizer(
+        "rmsprop": Constructor(
             "paddle.optimizer.RMSProp",
             _declared("paddle", "rmsprop"),
             _names("rho", "momentum", "centered", "weight_decay", eps="epsilon"),
             beyond={"grad_clip": None},
             inert=("name",),
         ),
-        "adagrad": Optimizer(
+        "adagrad": Constructor(
             "paddle.optimizer.Adagrad",
             _declared("paddle", "adagrad"),
             _names("weight_decay", eps="epsilon", start="initial_accumulator_value"),
@@ -159,7 +159,7 @@ LIBRARIES: dict[str, dict[Algorithm, Optimizer]] = {
         ),
     },
     "onnx": {
-        "adagrad": Optimizer(
+        "adagrad": Constructor(
             "onnx.helper.make_node",
             _declared("onnx", "adagrad"),
             _names(lr="R", eps="epsilon", lr_decay="decay_factor", weight_decay="norm_coefficient"),

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rmsproof_spec.formats import FLOAT32
 
-from .libraries import Optimizer
+from .libraries import Constructor
 from .recipe import Recipe
 
 
@@ -36,7 +36,7 @@ _BY_HAND = {
 }
 
 
-def nearest(recipe: Recipe, optimizer: Optimizer) -> tuple[Recipe, list[Remark]]:
+def nearest(recipe: Recipe, optimizer: Constructor) -> tuple[Recipe, list[Remark]]:
     remarks = [
         Remark(name, "no-bound", f"{name} is not carried over, as it is outside the two rules.")
         for name in recipe.beyond
@@ -47,7 +47,7 @@ def nearest(recipe: Recipe, optimizer: Optimizer) -> tuple[Recipe, list[Remark]]
     return recipe, remarks
 
 
-def _epsilon(recipe: Recipe, optimizer: Optimizer) -> Fitted:
+def _epsilon(recipe: Recipe, optimizer: Constructor) -> Fitted:
     place, theirs, eps = recipe.convention.epsilon, optimizer.convention.epsilon, recipe.eps
     if not eps or optimizer.can("epsilon", place):
         return (recipe if eps else recipe.following(epsilon=theirs)), None
@@ -84,7 +84,7 @@ def _epsilon(recipe: Recipe, optimizer: Optimizer) -> Fitted:
     return moved, Remark("epsilon", "within-ratio", message, ratio, tuple(theorems))
 
 
-def _zero_epsilon(recipe: Recipe, optimizer: Optimizer) -> Fitted:
+def _zero_epsilon(recipe: Recipe, optimizer: Constructor) -> Fitted:
     if recipe.eps or optimizer.takes_zero_eps:
         return recipe, None
     message = (
@@ -94,7 +94,7 @@ def _zero_epsilon(recipe: Recipe, optimizer: Optimizer) -> Fitted:
     return replace(recipe, eps=NEGLIGIBLE), Remark("zero-epsilon", "exactly", message)
 
 
-def _weight_decay(recipe: Recipe, optimizer: Optimizer) -> Fitted:
+def _weight_decay(recipe: Recipe, optimizer: Constructor) -> Fitted:
     kind = str(recipe.convention.weight_decay)
     if not recipe.weight_decay or optimizer.can("weight_decay", kind):
         return recipe, None
@@ -105,8 +105,8 @@ def _weight_decay(recipe: Recipe, optimizer: Optimizer) -> Fitted:
 _OPTIONS = ("momentum", "centered", "lr_decay", "maximize")
 
 
-def _option(name: str) -> Callable[[Recipe, Optimizer], Fitted]:
-    def fit(recipe: Recipe, optimizer: Optimizer) -> Fitted:
+def _option(name: str) -> Callable[[Recipe, Constructor], Fitted]:
+    def fit(recipe: Recipe, optimizer: Constructor) -> Fitted:
         if not getattr(recipe, name) or name in (*optimizer.names, *optimizer.wrapped):
             return recipe, None
         message = f"{name} is missing here. {_by_hand(name, recipe)}".strip()
@@ -115,7 +115,7 @@ def _option(name: str) -> Callable[[Recipe, Optimizer], Fitted]:
     return fit
 
 
-def _momentum(recipe: Recipe, optimizer: Optimizer) -> Fitted:
+def _momentum(recipe: Recipe, optimizer: Constructor) -> Fitted:
     place = str(recipe.convention.momentum)
     if not recipe.momentum or optimizer.can("momentum", place):
         return recipe, None

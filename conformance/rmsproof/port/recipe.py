@@ -11,7 +11,7 @@ from rmsproof_spec.rules import SETTINGS, Algorithm, Domain
 
 from ..errors import UsageError
 from ..io.typed import named
-from .libraries import Optimizer
+from .libraries import Constructor
 
 LEAST, MOST = 1e-150, 1e150  # of a setting that is not 0, so that its square is a float64
 
@@ -36,7 +36,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
         return replace(self, convention=replace(self.convention, **conventions))
 
 
-def read(optimizer: Optimizer, algorithm: Algorithm, arguments: dict[str, Any]) -> Recipe:
+def read(optimizer: Constructor, algorithm: Algorithm, arguments: dict[str, Any]) -> Recipe:
     convention = optimizer.convention
     values: dict[str, Any] = {"lr": None, "rho": None, "eps": 0.0, "start": convention.start}
     values |= convention.defaults or {}
@@ -60,7 +60,7 @@ def read(optimizer: Optimizer, algorithm: Algorithm, arguments: dict[str, Any]) 
     return Recipe(algorithm=algorithm, convention=convention, beyond=tuple(beyond), **values)
 
 
-def _argument(spelt: str, known: tuple[str, ...], optimizer: Optimizer) -> str:
+def _argument(spelt: str, known: tuple[str, ...], optimizer: Constructor) -> str:
     if spelt in optimizer.names and spelt not in known:
         raise UsageError(f"{optimizer.constructor} calls {spelt} {optimizer.names[spelt]}")
     try:

@@ -20,7 +20,7 @@ QUANTITIES: tuple[str, ...] = ("accumulator", "step", "x")
 
 # Numbers stay text, and so exact. What is no number or no row is left for the domain to name.
 Entry: TypeAlias = str | bool | None
-Entries: TypeAlias = list[Entry] | Entry
+EntryList: TypeAlias = list[Entry] | Entry
 
 
 Problem: TypeAlias = dict[str, Any]  # the arguments of `trajectory`
@@ -28,10 +28,10 @@ Problem: TypeAlias = dict[str, Any]  # the arguments of `trajectory`
 _FIELDS: list[Any] = [
     ("version", Literal[1], 1),
     ("algorithm", Literal[tuple(RULES)]),
-    ("x", Entries),
-    ("grads", list[Entries]),
-    ("lr", Entries),
-    ("accumulator", Entries, None),
+    ("x", EntryList),
+    ("grads", list[EntryList]),
+    ("lr", EntryList),
+    ("accumulator", EntryList, None),
     ("width", int | None, None),
     *((n, bool if s.is_switch else Entry, None) for n, s in SETTINGS.items() if n != "lr"),
 ]

@@ -59,7 +59,7 @@ class Parameter(np.ndarray[Any, Any]):
     value = data
 
 
-class Plain(Optimizer):
+class PlainClass(Optimizer):
     def __init__(
         self, style: Style, method: Binding, binding: Binding, job: Job, groups: list[Group]
     ) -> None:
@@ -197,7 +197,7 @@ def class_route(factory: Any, cls: type, algorithm: Algorithm, options: Options)
         return (Style(arrays, c) for arrays in possible_arrays(declared) for c in order)
 
     def run(style: Style, job: Job) -> list[Trace]:
-        return play(job, lambda job, groups: Plain(style, method, constructor, job, groups))
+        return play(job, lambda job, groups: PlainClass(style, method, constructor, job, groups))
 
     discovery = Discovery(styles, run, lambda style: (8,) if style.container == "array" else (8, 3))
 

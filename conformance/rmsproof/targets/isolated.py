@@ -50,7 +50,7 @@ class Packed(Struct, array_like=True):
         return np.frombuffer(self.data, self.dtype).reshape(self.shape)
 
 
-class Outcome(Struct, omit_defaults=True):
+class Reply(Struct, omit_defaults=True):
     traces: list[tuple[Packed, dict[str, Packed], bool, FormatName | None]] = []
     unsupported: str | None = None
     failure: tuple[str, str, Intent] | None = None
@@ -73,7 +73,7 @@ class Isolated(Supervised):
 
     def ask(self, child: Child, job: Job, seconds: float) -> Reply:
         child.send(pickle.dumps(job), seconds)
-        outcome = _receive(child, Outcome)
+        outcome = _receive(child, Reply)
         if outcome.fault:
             raise UsageError(outcome.fault)
         if outcome.unsupported is not None:
@@ -140,7 +140,7 @@ def _converse(requests: BufferedReader, replies: BinaryIO) -> None:
             while requests.peek(1):
                 reply(_outcome(target, pickle.load(requests)))
         except Exception as error:  # whatever the target raises has become a `TargetFailure`
-            reply(Outcome(fault=_fault(error)))
+            reply(Reply(fault=_fault(error)))
             requests.read()  # the harness may still be sending
 
 
@@ -150,14 +150,14 @@ def _fault(error: Exception) -> str:
     return f"rmsproof itself failed in the target's process, so nothing is known: {describe(error)}"
 
 
-def _outcome(target: Target, job: Job) -> Outcome:
+def _outcome(target: Target, job: Job) -> Reply:
     try:
         traces = target.run(job)
     except Unsupported as reason:
-        return Outcome(unsupported=str(reason))
+        return Reply(unsupported=str(reason))
     except TargetFailure as failure:
-        return Outcome(failure=(failure.cause, failure.message, failure.intent))
-    return Outcome(
+        return Reply(failure=(failure.cause, failure.message, failure.intent))
+    return Reply(
         [
             (
                 Packed.of(t.x),

@@ -14,7 +14,7 @@ from ..band.rounding import Model, Rounding
 from ..band.witness import Witness, rounded_power
 from ..formats import Array, binade
 from ..rules import Round, Rule, advance, begin
-from .tracer import Carried, Graph, Term, Undecided, Varies
+from .tracer import Carried, Graph, Node, Undecided, Varies
 
 
 class TracedFloating(Floating):
@@ -87,8 +87,8 @@ class Recurrence:
         self,
         rule: Rule,
         graph: Graph,
-        settings: Mapping[str, Term | bool],
-        state: Mapping[str, Term],
+        settings: Mapping[str, Node | bool],
+        state: Mapping[str, Node],
         carried: bool = True,
     ) -> None:
         self.rule, self.graph, self.settings, self.state = rule, graph, settings, state

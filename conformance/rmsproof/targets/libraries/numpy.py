@@ -135,7 +135,7 @@ OPTIMIZERS = {
 }
 
 
-class Plain(Optimizer):
+class Builtin(Optimizer):
     def build(self) -> None:
         self.states: dict[int, dict[str, Any]] = {}
         for group in self.groups:
@@ -167,4 +167,4 @@ class Plain(Optimizer):
 def built_in(algorithm: Algorithm, options: Options) -> Route:
     binding = Binding(OPTIMIZERS[algorithm], algorithm, options, ("x", "g", "state")).nearest()
     behaviours = FEATURES.keys() - {"defaults"} | {"formats"}
-    return stateful(Plain, binding, behaviours, versions={"numpy": np.__version__})
+    return stateful(Builtin, binding, behaviours, versions={"numpy": np.__version__})

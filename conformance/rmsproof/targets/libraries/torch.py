@@ -17,6 +17,7 @@ from ..arrays import Arrays
 from ..binding import Binding
 from ..calls import require_intact
 from ..driver import Gradients, Group, OnArrays, Route, stateful
+from ..kernels import PATHS
 
 OPTIMIZERS = {
     "rmsprop": torch.optim.RMSprop,
@@ -32,7 +33,6 @@ SLOTS = {
     "adam": _MOMENTS,
     "adamw": _MOMENTS,
 }
-PATHS = {"for-loop": {"foreach": False}, "foreach": {"foreach": True}, "fused": {"fused": True}}
 
 
 class Torch(OnArrays):
