@@ -424,3 +424,22 @@ def test_a_start_of_zero_is_refused_where_there_is_no_epsilon():
     x, grads = recorded()
     with pytest.raises(UsageError, match="start = 0, with no ε"):
         audit(x, grads, algorithm="adagrad", dialect="tf1", lr=0.1, start=0)
+
+
+def test_safetensors_names_the_algorithm_and_may_hold_exotic_arrays(tmp_path):
+    x, path = np.float32([[0], [-0.1]]), tmp_path / "run.safetensors"
+    arrays = {"x": x, "grads": np.float32([[2]]), "phases": np.ones(2, np.complex64)}
+    save_file(arrays, path, {"algorithm": "adagrad"})
+    report = audit(path, lr=0.1, eps=1e-8, min_judged=1)
+    assert report.passed and report.algorithm == "adagrad" and "phases" in report.notes[0]
+    save_file(arrays | {"grads": np.complex64([[2]])}, path, {"algorithm": "adagrad"})
+    with pytest.raises(UsageError, match=r"grads: .*C64"):
+        audit(path, lr=0.1, eps=1e-8)
+
+
+def test_a_trace_may_start_from_any_state(tmp_path):
+    state = {"accumulator": [4.0], "buffer": [-1.0]}
+    np.savez(tmp_path / "run.npz", x=[[0], [-0.05]], grads=[[2.0]], **state)
+    settings = {"lr": 0.1, "rho": 0.5, "eps": 1e-30, "dialect": "torch"}
+    assert audit(tmp_path / "run.npz", momentum=0.5, **settings).passed
+    assert audit(tmp_path / "run.npz", momentum=0.25, **settings).exit_status == 1

@@ -13,7 +13,7 @@ from rmsproof_spec.rules import Rule, Settings
 from ..model.case import Case
 from ..model.observation import Observation
 from ..model.report import HAZARD_FIX, Comparison, Finding
-from ..render.summary import counted
+from ..render.summary import counted, some
 from .report import AuditReport, TalliedTensor
 from .tally import SUSPECTS, Kind, Tally
 
@@ -85,6 +85,7 @@ def explained(
         findings = [
             Finding(id="hazard", message=message, fix=HAZARD_FIX, algorithm=report.algorithm)
         ]
+    findings += _state_changes(report)
     return replace(report, findings=tuple(findings), comparison=comparison)
 
 
@@ -100,6 +101,19 @@ def _breakdowns(tensors: Sequence[TalliedTensor], algorithm: str) -> Iterator[Fi
                 algorithm=algorithm,
                 dtypes=tuple(dict.fromkeys(tensor.dtype for tensor in affected)),
             )
+
+
+def _state_changes(report: AuditReport) -> Iterator[Finding]:
+    if changes := report.state_changes:
+        told = [f"{c.how} before round {c.round:,} in {some(c.tensors)}" for c in changes[:3]]
+        if len(changes) > len(told):
+            told.append(f"and changed {counted(len(changes) - len(told), 'more time')}")
+        yield Finding(
+            id="state-changed-between-steps",
+            message=f"outside step(), the optimizer's state was {'; '.join(told)}",
+            fix="unless that is meant, restore all of the state, in its own format and order",
+            algorithm=report.algorithm,
+        )
 
 
 def _diagnosis(

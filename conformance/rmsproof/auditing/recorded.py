@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from rmsproof_spec.deviations import Formula
 from rmsproof_spec.dialects import Dialect, best_fit
@@ -19,12 +20,13 @@ from ..errors import UsageError
 from ..model.observation import Observation
 from ..model.options import dtypes_named
 from . import explaining
-from .recordings import Recording, from_arrays, from_file, part_of, recording
+from .recordings import Recording, from_file, part_of, recording
 from .report import AuditReport, TalliedTensor, reported
-from .settings import TRIAL, rule_asked, rule_with, unpaired
+from .settings import TRIAL, rule_asked, rule_with, share, unpaired
 from .sweep import stepped_rounds, tallied
 from .tally import Tally
 from .traces import read_trace
+from .trees import from_arrays
 
 
 def audit(
@@ -36,16 +38,18 @@ def audit(
     dtype: Any = None,
     dialect: str | Path | Dialect = "reference",
     strict: bool = False,
+    min_judged: float = 0.0,
     progress: Callable[[int, int], None] = lambda done, total: None,
     **settings: Any,
 ) -> AuditReport:
     """Judge each step of a run: `x` is (T+1, …) and `grads` (T, …), or `x` is a trace's path.
 
-    The settings are `lr` (one, or T), the rule's others, and a starting `accumulator`.
-    For several tensors, pass `x`, `grads` and any setting that differs as mappings by name.
+    The settings are `lr` (one, T, or a function of the step), the rule's others, and the state to
+    start from. For several tensors, pass `x`, `grads` and any setting that differs as pytrees.
     `progress` hears how many updates were just judged, of how many, perhaps from another thread.
     """
     given = unpaired({name: value for name, value in settings.items() if value is not None})
+    least = share(min_judged)
     notes, (known, dialect) = [], rule_asked(algorithm, rule, dialect)
     if isinstance(x, str | os.PathLike):
         if grads is not None:
@@ -65,7 +69,7 @@ def audit(
     if len(formats) > 1:
         raise UsageError("dtype: a run has one format")
     recordings = [recording(*item, dialect, known, *formats) for item in tensors.items()]
-    return _audited(recordings, known, dialect, strict, progress, notes)
+    return replace(_audited(recordings, known, dialect, strict, progress, notes), min_judged=least)
 
 
 def _audited(
@@ -116,7 +120,7 @@ def _samples(
     """Of the tensors that fail first, without the rounds that they skipped."""
     failing = sorted((min(t.suspects.values()), k) for k, t in enumerate(tallies) if t.suspects)
     for first, k in failing[: explaining.TENSORS]:
-        if first >= explaining.MAX_ROUNDS:
+        if first >= explaining.MAX_ROUNDS or recordings[k].taken:
             return
         r, columns = recordings[k], explaining.sampled_columns(tallies[k], recordings[k].size)
         rounds = np.fromiter(islice(chain(*stretches[k]), first + explaining.ROUNDS_AFTER), int)

@@ -18,11 +18,12 @@ from ..errors import UsageError
 from .judging import Plan, judge_for
 from .settings import checked, convention_of
 from .traces import NpyFile
+from .trees import Entries
 
-START = "accumulator"  # the one slot that a run may be given
+START = "accumulator"
+TAKEN = "steps_taken"  # before the run
 CHUNK = 1 << 18  # numbers that are checked at once
 
-Entries: TypeAlias = dict[str, Any]  # one tensor's arrays and settings
 Source: TypeAlias = Array | NpyFile  # perhaps a mapped file, in any layout
 
 
@@ -36,6 +37,7 @@ class Recording(Struct, frozen=True):
     settings: Settings
     format: Format
     state: Mapping[str, Source] = {}  # (1, *shape) for each slot that is given a first value
+    taken: int = 0  # earlier steps, where the rule counts them
 
     @property
     def size(self) -> int:
@@ -73,18 +75,22 @@ def from_file(
     if "version" in arrays and arrays["version"][...].ravel()[:2].tolist() != [1]:
         raise UsageError("version: this rmsproof reads traces of version 1 only")
     settings = {n: v for r in (*CORE_RULES, rule) if r for n, v in r.settings.items()}
+    slots = {slot for r in ([rule] if rule else CORE_RULES) for slot in r.state}
     tensors: dict[str, Entries] = {}
     unknown = []
     for name, values in arrays.items():
         entry = re.split(r"[./]", name)[-1]
-        if entry in ("x", "grads", START, *settings) and name[: -len(entry)] not in (".", "/"):
+        known = entry in ("x", "grads", START, TAKEN, *settings)
+        if entry in slots and not known:  # a name such as `mean` may well be something else
+            known = name[: -len(entry)] + (START if START in slots else "x") in arrays
+        if known and name[: -len(entry)] not in (".", "/"):
             single = entry in settings and math.prod(values.shape) == 1
             entries = tensors.setdefault(name[: -len(entry) - 1], {})
             entries[entry] = _scalar(values[...], settings[entry].is_switch) if single else values
         elif name != "version":
             unknown.append(name)
     bare = tensors.get("", {})
-    shared = {name: bare.pop(name) for name in settings if name in bare}
+    shared = {name: bare.pop(name) for name in (*settings, TAKEN) if name in bare}
     tensors = {name or "x": shared | entries for name, entries in tensors.items() if entries}
     if not tensors:
         found = ", ".join(list(arrays)[:10]) or "none"
@@ -98,18 +104,6 @@ def _scalar(values: Array, is_switch: bool) -> Any:
         return bool(value)
     # A float32 ρ was most likely typed as a decimal, whose band holds both readings.
     return float(str(value)) if values.dtype == np.float32 else value.item()
-
-
-def from_arrays(**given: Any) -> dict[str, Entries]:
-    """Each of `given` is one tensor's, or a mapping by the tensors' names."""
-    names = list(given["x"]) if isinstance(given["x"], Mapping) else ["x"]
-    for entry, value in given.items():
-        if isinstance(value, Mapping) and (odd := set(value) - set(names)):
-            raise UsageError(f"{entry}: x has no tensor named {odd.pop()!r}")
-    return {
-        str(name): {e: v.get(name) if isinstance(v, Mapping) else v for e, v in given.items()}
-        for name in names
-    }
 
 
 def array(values: Any, where: str) -> Source:
@@ -146,26 +140,39 @@ def recording(
             f"{prefix}x has the shape {x.shape} and {prefix}grads {grads.shape}, but T rounds need "
             "(T+1, …) and (T, …): x begins with the parameters before the first step"
         )
-    lr = _rates(entries.pop("lr"), grads.shape[0], f"{prefix}lr")
-    state = {}
-    if START in entries and START in rule.state:
-        state[START] = _start(entries.pop(START), x.shape[1:], prefix + START)
+    state = {
+        slot: _start(entries.pop(slot), x.shape[1:], prefix + slot, declared.nonnegative)
+        for slot, declared in rule.state.items()
+        if slot in entries
+    }
+    taken = _taken(entries.pop(TAKEN), bool(state), prefix + TAKEN) if TAKEN in entries else None
+    lr = _rates(entries.pop("lr"), grads.shape[0], taken or 0, f"{prefix}lr")
     settings = checked(dialect, rule, entries)
     if fmt and x.dtype.name in FORMATS and FORMATS[x.dtype.name].precision < fmt.precision:
         raise UsageError(f"dtype: {prefix}x is {x.dtype.name}, which cannot hold a {fmt.name} run")
     fmt = fmt or _format(x, grads, prefix)
-    if state and (
-        state.keys() != rule.slots(settings).keys()
-        or judge_for(Plan(Formula(rule), fmt, tuple(settings), tuple(state))).counts_rounds
-    ):
+    if state and state.keys() != (needed := rule.slots(settings).keys()):
         raise UsageError(
-            f"{prefix}{', '.join(state)}: under these settings it is not the whole state; "
-            "record the run from its first step, or use rmsproof.watch"
+            f"{prefix}{', '.join(state)}: under these settings it is not the whole state, "
+            f"which is: {', '.join(needed)}"
         )
+    if state and judge_for(Plan(Formula(rule), fmt, tuple(settings), tuple(state))).counts_rounds:
+        if taken is None:
+            raise UsageError(f"{prefix}{TAKEN}: the state needs it, as this rule counts its steps")
+        return Recording(name, x, grads, lr, settings, fmt, state, taken)
     return Recording(name, x, grads, lr, settings, fmt, state)
 
 
-def _start(given: object, shape: tuple[int, ...], where: str) -> Source:
+def _taken(given: object, has_state: bool, where: str) -> int:
+    values = array(given, where)[...]
+    if values.size != 1 or not 0 <= (count := float(values.item())) < 2**53 or count % 1:
+        raise UsageError(f"{where}: expected one whole number, from 0")
+    if count and not has_state:
+        raise UsageError(f"{where}: give the state that those steps left, too")
+    return int(count)
+
+
+def _start(given: object, shape: tuple[int, ...], where: str, nonnegative: bool) -> Source:
     values = array(given, where)
     if values.shape not in ((), shape):
         raise UsageError(f"{where} has the shape {values.shape}, but a row of x has {shape}")
@@ -176,8 +183,10 @@ def _start(given: object, shape: tuple[int, ...], where: str) -> Source:
         row = np.broadcast_to(values[...] if values.ndim else values[...].copy(), (1, *shape))
     for start in range(0, size := math.prod(shape), CHUNK):
         part = part_of(row, slice(1), slice(start, min(start + CHUNK, size))).astype(np.float64)
-        if not (np.isfinite(part) & (part >= 0)).all():
+        if nonnegative and not (np.isfinite(part) & (part >= 0)).all():
             raise UsageError(f"{where} must be finite, and not negative")
+        if not np.isfinite(part).all():
+            raise UsageError(f"{where} must be finite")
     return row
 
 
@@ -192,8 +201,10 @@ def _format(x: Source, grads: Source, prefix: str) -> Format:
     return FORMATS[x.dtype.name]
 
 
-def _rates(lr: Any, rounds: int, where: str) -> Source:
+def _rates(lr: Any, rounds: int, earlier: int, where: str) -> Source:
     """A schedule may touch zero, as a warm-up does."""
+    if callable(lr):
+        lr = [nearest_float(lr(earlier + t), f"{where}, round {t + 1}") for t in range(rounds)]
     if not isinstance(lr, list | tuple) and not getattr(lr, "ndim", 0):
         if (rate := nearest_float(lr, where)) <= 0:
             raise UsageError(f"{where}: must be positive, got {rate}")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rmsproof_spec.dialects import Convention, Dialect
-from rmsproof_spec.domain import DomainError, float_settings, rule_named
+from rmsproof_spec.domain import DomainError, float_settings, nearest_float, rule_named
 from rmsproof_spec.rules import RULES, Rule, Settings
 
 from ..errors import UsageError
@@ -28,8 +28,10 @@ def convention_of(dialect: Dialect, rule: Rule, settings: Mapping[str, float] = 
 
 def checked(dialect: Dialect, rule: Rule, given: Mapping[str, object]) -> Settings:
     """As floats. An extension at zero is no extension: libraries leave its operations out."""
-    absent = convention_of(dialect, rule).epsilon == "absent"
-    settings = float_settings(rule, {**given, "eps": 0} if absent else given, absent)
+    convention = convention_of(dialect, rule)
+    absent = convention.epsilon == "absent"
+    started = bool(given.get("start") or convention.start)  # which keeps the divisor from 0 too
+    settings = float_settings(rule, {**given, "eps": 0} if absent else given, absent or started)
     settings |= {n: None for n, v in settings.items() if v == 0 and rule.settings[n].off_at_zero}
     convention_of(dialect, rule, settings)
     return settings
@@ -55,6 +57,12 @@ def rule_with(given: Iterable[str]) -> Rule:
         names = ", ".join(name for name, rule in RULES.items() if not rule.by_rows)
         raise UsageError(f"algorithm: say one of {names}")
     return fitting[0]
+
+
+def share(min_judged: object) -> float:
+    if not 0 <= (least := nearest_float(min_judged, "min_judged")) <= 1:
+        raise UsageError(f"min_judged: expected a share from 0 to 1, got {least}")
+    return least
 
 
 def unpaired(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The fields of an audit's report, and the outcome that follows from them."""
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import msgspec
 from msgspec import Struct
@@ -8,6 +8,8 @@ from msgspec import Struct
 from rmsproof_spec.formats import FormatName
 
 from ..model.report import Comparison, Finding
+
+How: TypeAlias = Literal["lost", "swapped", "narrowed", "altered", "recounted"]
 
 
 class Update(Struct, frozen=True, kw_only=True):
@@ -30,6 +32,14 @@ class Hazard(Struct, frozen=True, kw_only=True):
     id: Literal["imprecise", "not-finite"]
     count: int
     first: Update
+
+
+class StateChange(Struct, frozen=True, kw_only=True):
+    """State that was not as the step before this round had left it."""
+
+    round: int
+    how: How
+    tensors: tuple[str, ...]
 
 
 class Bar(Struct, frozen=True):
@@ -74,6 +84,8 @@ class AuditSummary(Struct, frozen=True, kw_only=True):
     hazards: tuple[Hazard, ...]
     tensors: tuple[AuditedTensor, ...]
     not_finite: Update | None = None  # the first whose inputs are not finite
+    state_changes: tuple[StateChange, ...] = ()
+    min_judged: float = 0.0  # the share that was demanded
     findings: tuple[Finding, ...] = ()
     comparison: Comparison | None = None
     notes: tuple[str, ...] = ()
@@ -106,11 +118,14 @@ class AuditSummary(Struct, frozen=True, kw_only=True):
             self.unjudged.void > moving
         ):  # so a wrong optimizer could not fail, and may agree by chance
             return "more steps had no band to hold them to than could be judged"
+        if moving < self.min_judged * self.updates:
+            return f"less was judged than the {100 * self.min_judged:g}% that was demanded"
         return ""
 
     @property
     def exit_status(self) -> int:
-        if self.violations or self.breakdowns or (self.strict and self.hazards):
+        hazardous = self.hazards or self.state_changes
+        if self.violations or self.breakdowns or (self.strict and hazardous):
             return 1
         return 2 if self.doubt else 0
 

@@ -95,7 +95,7 @@ class _Sweep:
         return columns.start + places if isinstance(columns, range) else columns[places]
 
     def _tiles(self, columns: slice | Array, height: int) -> Iterator[tuple[int, Tile]]:
-        taken = 0
+        taken = self.recording.taken
         for stretch in self.stretches:
             schedule = self.schedule(stretch, taken)
             for row in range(0, len(stretch), height):

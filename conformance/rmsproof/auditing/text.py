@@ -48,6 +48,8 @@ def _headline(r: AuditSummary) -> str:
             facts.append(f"{counted(hazard.count, 'update')} {_HAZARDS[hazard.id]}")
         else:
             facts.append(counted(hazard.count, "hazard") + (", under strict" if r.strict else ""))
+    if r.state_changes:
+        facts.append(f"the state changed before round {r.state_changes[0].round}")
     if r.exit_status != 1:
         facts.insert(0, r.doubt or "no violation")
     moving = r.judged - r.zero_steps

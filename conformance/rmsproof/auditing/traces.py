@@ -148,12 +148,16 @@ def _safetensors(file: IO[bytes]) -> dict[str, Array]:
     if not text or len(text) < length:
         raise ValueError("this file is truncated, or is not in the safetensors format")
     header = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
-    header.pop("__metadata__", None)
-    arrays, pages = {}, _pages(file)
+    metadata = msgspec.json.decode(header.pop("__metadata__", b"null"), type=dict[str, Any] | None)
+    arrays: dict[str, Array] = {}
+    if metadata and "algorithm" in metadata:  # the format has no arrays of text
+        arrays["algorithm"] = np.array(str(metadata["algorithm"]))
+    pages = _pages(file)
     for name, raw in header.items():
         stored = msgspec.json.decode(raw, type=_Stored)
         if stored.dtype not in _SAFETENSORS or stored.dtype == "F8":
-            raise ValueError(f"{name} has the type {stored.dtype}, which cannot be audited")
+            arrays[name] = np.empty(0, [(stored.dtype, "V1")])  # refused if it is needed
+            continue
         start, end = (8 + length + offset for offset in stored.data_offsets)
         dtype = np.dtype(_SAFETENSORS[stored.dtype])
         arrays[name] = _array(pages, start, end, name, stored.shape, False, dtype)

@@ -50,6 +50,10 @@ def audit(
         str | None,
         Option("--dtype", metavar="NAME", help="The run's format, if x is stored in a wider one."),
     ] = None,
+    min_judged: Annotated[
+        float,
+        Option(metavar="SHARE", help="Exit 2 if less than this share was judged, such as 0.9."),
+    ] = 0.0,
     json: shared.Json = None,
 ) -> None:
     """Judge every step of a recorded run, of any size."""
@@ -78,6 +82,7 @@ def audit(
             trace,
             algorithm=algorithm,
             dtype=dtype,
+            min_judged=min_judged,
             progress=lambda done, total: bar.update(task, advance=done, total=total),
             **{**request, "rule": own},
             **given,

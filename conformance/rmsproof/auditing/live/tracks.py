@@ -18,7 +18,8 @@ from ..explaining import ROUNDS_AFTER, observation, sampled_columns
 from ..judging import Judge, Plan, Schedule, Test, after_key, before_key, judge_for
 from ..skipping import GLANCE
 from ..tally import EVENT, Bin, Kind, Tally
-from .groups import keys_of
+from .continuity import Glimpse, glimpsed
+from .groups import Forms, keys_of
 from .steps import STRIP, Step
 
 SAMPLED_ROUNDS = 64  # from the first watched step, so that a diagnosis sees the run begin
@@ -69,16 +70,14 @@ class Track:
         self, name: str, parameter: Any, rule: Rule, state: Mapping[str, Any], own_state: bool
     ) -> None:
         self.name, self.parameter, self.rule, self.own_state = name, parameter, rule, own_state
-        self.dtype, self.shape, self.size = (
-            parameter.dtype,
-            tuple(parameter.shape),
-            parameter.numel(),
-        )
-        plain = type(parameter.data) is torch.Tensor and not parameter.is_sparse
-        if self.dtype not in _FORMATS or not plain:
+        values = local(parameter)
+        self.dtype, self.shape, self.size = values.dtype, tuple(values.shape), values.numel()
+        plain = type(values.data) is torch.Tensor and values.layout == torch.strided
+        if self.dtype not in _FORMATS or not plain or values.is_meta:
             raise Unwatchable(f"it is not a plain dense tensor of {', '.join(FORMATS)}")
         self.format = _FORMATS[self.dtype]
-        self.order: tuple[int, ...] = () if parameter.is_contiguous() else parameter.dim_order()
+        self.order: tuple[int, ...] = () if values.is_contiguous() else values.dim_order()
+        self.seeded = False  # its first step began from state that was put there beforehand
         self.fresh = not state or bool(state.get("step", 1) == 0)  # it has yet to be stepped
         self.had_state = False  # after the last step
         self.taken = 0  # earlier steps
@@ -89,7 +88,9 @@ class Track:
         self.failed = False
 
     def is_current(self) -> bool:
-        return bool(self.parameter.dtype == self.dtype and self.parameter.shape == self.shape)
+        return bool(
+            self.parameter.dtype == self.dtype and local(self.parameter).shape == self.shape
+        )
 
     def release(self) -> None:
         self.copies, self.rows, self.carried = {}, {}, {}
@@ -99,24 +100,46 @@ class Track:
 
     # ---- Around the optimizer's step
 
-    def before(self, state: Mapping[str, Any], lr: float, settings: Settings) -> None:
+    def before(
+        self, state: Mapping[str, Any], lr: float, settings: Settings, forms: Forms, seedable: bool
+    ) -> None:
+        """Unless it is `seedable`, a first step is held to the declared start."""
         self.lr, self.settings, self.extensions = lr, settings, self.rule.extensions(settings)
-        self.rows = {"x": self._copy("x", self.parameter)}
+        self.forms, self.rows = forms, {"x": self._copy("x", local(self.parameter))}
         if (g := self.parameter.grad) is None:
             return
-        g = g if g.layout == torch.strided else g.clone().coalesce().to_dense()
+        if getattr(g, "placements", None) != getattr(self.parameter, "placements", None):
+            raise Unwatchable("its gradient is sharded otherwise than itself")
+        g = local(g) if g.layout == torch.strided else g.clone().coalesce().to_dense()
         self.rows["g"] = self._copy("g", g)
         self.fresh = self.fresh or (self.had_state and not state)  # the user has cleared it
         self.taken = 0 if self.fresh else int(state.get("step", self.taken))
-        for slot, values in {} if self.fresh else self._exposed(state).items():
-            self.rows[before_key(slot)] = self._copy(before_key(slot), values)
+        exposed = {k: self._copy(before_key(k), v) for k, v in self._exposed(state).items()}
+        self.found = self._glimpse(state, exposed)
+        if self.fresh and seedable and any(row.any() for row in exposed.values()):
+            self.fresh, self.seeded = False, True
+        if not self.fresh:
+            self.rows |= {before_key(slot): row for slot, row in exposed.items()}
 
-    def after(self, state: Mapping[str, Any]) -> None:
-        self.rows["after"] = self._view("after", self.parameter)
-        if "g" in self.rows:
-            self.had_state = bool(state)
-            for slot, values in self._exposed(state).items():
-                self.rows[after_key(slot)] = self._view(after_key(slot), values)
+    def after(self, state: Mapping[str, Any]) -> Glimpse | None:
+        self.rows["after"] = self._view("after", local(self.parameter))
+        if "g" not in self.rows:
+            return None
+        self.had_state = bool(state)
+        exposed = {k: self._view(after_key(k), v) for k, v in self._exposed(state).items()}
+        self.rows |= {after_key(slot): row for slot, row in exposed.items()}
+        return self._glimpse(state, exposed)
+
+    def missed(self, state: Mapping[str, Any]) -> None:
+        """After a step that was not watched."""
+        if self.parameter.grad is not None:
+            self.fresh, self.had_state = False, bool(state)
+            self.taken, self.carried = self.taken + 1, {}
+
+    def _glimpse(self, state: Mapping[str, Any], rows: Mapping[str, Array]) -> Glimpse:
+        count = int(state["step"]) if "step" in state else None
+        parts = {slot: glimpsed(row) for slot, row in rows.items()}
+        return Glimpse((self.shape, self.order), bool(state), count, parts)
 
     def moves_at_a_glance(self) -> bool:
         return self.rows["x"][0, :GLANCE].tobytes() != self.rows["after"][0, :GLANCE].tobytes()
@@ -182,7 +205,7 @@ class Track:
         if judge.plan not in self.carried:
             raise Unwatchable(
                 "its state is not under the usual names, so it must be watched from its first "
-                "step, with the same extensions throughout"
+                "step, at every step, and with the same extensions throughout"
             )
         return self.carried[judge.plan]
 
@@ -191,14 +214,15 @@ class Track:
     def _exposed(self, state: Mapping[str, Any]) -> dict[str, Any]:
         """The parts of the state that are there under usual names."""
         alike = {
-            key: v
+            key: part
             for key, v in (state.items() if self.own_state else ())
-            if isinstance(v, torch.Tensor) and v.shape == self.shape and v.dtype in _FORMATS
+            if isinstance(v, torch.Tensor) and v.dtype in _FORMATS
+            if (part := local(v)).shape == self.shape
         }
         return {slot: alike[key] for slot, key in _state_keys(self.rule, tuple(alike)).items()}
 
     def _copy(self, name: str, values: Any) -> Array:
-        ordered = values.permute(self.order) if self.order else values
+        ordered = self._ordered(values)
         if name not in self.copies or self.copies[name][0].dtype != values.dtype:
             with torch.inference_mode(False):
                 tensor = torch.empty(ordered.shape, dtype=values.dtype, device="cpu")
@@ -207,9 +231,31 @@ class Track:
         return self.copies[name][1]
 
     def _view(self, name: str, values: Any) -> Array:
-        ordered = values.permute(self.order) if self.order else values
+        ordered = self._ordered(values)
         readable = ordered.is_cpu and ordered.is_contiguous()
         return _row(ordered) if readable else self._copy(name, values)
+
+    def _ordered(self, values: Any) -> Any:
+        if _is_freed(values):
+            raise Unwatchable("its storage, or that of its state, is freed around the step")
+        return values.permute(self.order) if self.order else values
+
+
+def local(tensor: Any) -> Any:
+    """This process's shard of a DTensor."""
+    return tensor.to_local() if hasattr(tensor, "to_local") else tensor
+
+
+def is_absent(parameter: Any) -> bool:
+    """Whether it is lazy and has yet to be made, or is offloaded."""
+    if torch.nn.parameter.is_lazy(parameter):
+        return True
+    return parameter.layout == torch.strided and _is_freed(local(parameter))
+
+
+def _is_freed(tensor: Any) -> bool:
+    """Offloading leaves the shape, and nothing to read."""
+    return not tensor.untyped_storage().nbytes()
 
 
 def _row(tensor: Any) -> Array:
