@@ -13,8 +13,6 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from msgspec.structs import asdict
-
 from rmsproof.conform.checking import check_target
 from rmsproof.errors import UsageError
 from rmsproof.io.files import write_atomically
@@ -36,10 +34,11 @@ LIBRARIES = (
     "paddle",
     "timm",
     "onnx",
+    "torchrec",
+    "fbgemm",
 )
-V1 = {"rmsprop": "RMSPropOptimizer", "adagrad": "AdagradOptimizer"}
+V1 = {"rmsprop": "RMSPropOptimizer", "adagrad": "AdagradOptimizer", "adam": "AdamOptimizer"}
 TELLING = ("mixed", "epsilon", "learning-rate", "spike")  # a failure here saves running the rest
-SYMBOLS = {"lr": "η", "rho": "ρ", "eps": "ε"}
 
 PAGE = """\
 # What each library computes
@@ -84,12 +83,15 @@ inputs, so ρ is rounded before 1−ρ is formed: that raises their worst error,
 - **mlx.** A Python learning rate becomes a float32 array, which float64 shows.
 - **paddle.** ρ and ε reach the kernels as float32, which float64 shows.
 - **onnx.** The attributes, ε among them, are float32, which float64 shows.
+- **torchrec.** State is made only by the constructor, so a group that is added later raises `KeyError`.
+- **fbgemm.** With float32 weights, both forms of weight decay are ignored. With float16 weights they
+  are applied, but only to the rows that a round looks up.
 - **keras**, on its TensorFlow backend only. `ops.cast` takes a Python float through float32, and with it
   AdaGrad's start value and the weight decay, which float64 shows.
 
 ## Time
 
-CPU seconds for one check in the library's own dialect: both algorithms, every format and code path,
+CPU seconds for one check in the library's own dialect: every algorithm, format and code path,
 and the diagnosis, but not the import. Measured on {machine}.
 
 {times}
@@ -168,18 +170,19 @@ def measure(library):
 
 def declaration(dialect, algorithm, versions, paths):
     convention = dialect.conventions[algorithm]
-    defaults = asdict(convention.defaults) if convention.defaults else {}
+    rule, defaults = RULES[algorithm], convention.defaults or {}
     conventions = [
         convention.momentum and f"momentum with η {convention.momentum[3:]} the buffer",
-        convention.weight_decay and f"{convention.weight_decay} weight decay",
+        convention.weight_decay
+        and f"{convention.weight_decay} weight decay".replace("either", "coupled or decoupled"),
         convention.centered and "centring",
     ]
     return (
         dialect.name,
         ", ".join(f"{name} {version}" for name, version in versions.items()),
         algorithm,
-        "<br>".join(f"`{line}`" for line in lines(convention.formulas(RULES[algorithm])[0])),
-        ", ".join(f"{SYMBOLS[name]} = {v:g}" for name, v in defaults.items() if v is not None),
+        "<br>".join(f"`{line}`" for line in lines(convention.formulas(rule)[0])),
+        ", ".join(f"{rule.settings[name].symbol} = {v:g}" for name, v in defaults.items()),
         ", ".join(filter(None, conventions)),
         ", ".join(paths),
     )
