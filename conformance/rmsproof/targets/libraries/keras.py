@@ -9,6 +9,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from rmsproof_spec.rules import Algorithm
@@ -78,7 +79,9 @@ class Keras(Optimizer):
     def step(self, t: int, grads: Gradients) -> None:
         if (lr := self.new_rate(t)) is not None:
             self.optimizer.learning_rate = lr
-        given = {i: self._tensor(g) for i, g in grads.items()}
+        # A compiled step takes NumPy's arrays as they are, in less time than converting them takes.
+        copy = np.array if self.job.path == "jit" else self._tensor
+        given = {i: copy(g) for i, g in grads.items()}
         if given and self.job.path == "jit":
             self._apply_compiled([given.get(i) for i in self.x])
         elif given:

@@ -72,9 +72,9 @@ class Optax(OnArrays):
                 given = self._tree({i: tensor.state[name] for i, tensor in self.tensors.items()})
                 self.state = (self.state[0]._replace(**{key: given}), *self.state[1:])
 
-    def _tree(self, arrays: dict[int, Any]) -> Any:
+    def _tree(self, values: dict[int, Any], arrays: Arrays | None = None) -> Any:
         """One tensor goes bare, and several in a dictionary."""
-        leaves = {f"p{i}": self.arrays.copy(array) for i, array in arrays.items()}
+        leaves = {f"p{i}": (arrays or self.arrays).copy(v) for i, v in values.items()}
         return leaves if len(self.tensors) > 1 else leaves.popitem()[1]
 
     def _leaf(self, tree: Any, i: int) -> Any:
@@ -102,14 +102,16 @@ class Optax(OnArrays):
         _apply(trial, self.params, self.params, self._init(trial))
 
     def step(self, t: int, grads: Gradients) -> None:
-        data = (self.params, self._tree(grads), self.state)
         if self.job.path == "jit":
+            # It takes NumPy's arrays as they are, in less time than converting them takes.
+            data = (self.params, self._tree(grads, Arrays("numpy")), self.state)
             keywords = self.keywords(t)
             numbers = {name: v for name, v in keywords.items() if isinstance(v, float)}
             flags = tuple(item for item in keywords.items() if item[0] not in numbers)
             self.params, self.state = _apply_compiled(self.binding.function, flags, numbers, *data)
         else:
-            self.params, self.state = _apply(self.transformation, *data)
+            given = self._tree(grads)
+            self.params, self.state = _apply(self.transformation, self.params, given, self.state)
 
     def read(self, i: int) -> Any:
         return self._leaf(self.params, i)
