@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from rmsproof.conform.checking import examine
 from rmsproof.model.options import Options
 from rmsproof.targets import open_target
-from rmsproof_spec.dialects import DIALECTS
+from rmsproof_spec.dialects import DIALECTS, Declared
 from rmsproof_spec.rules import RULES, Domain
 
 OTHER = {
@@ -23,8 +23,9 @@ SHOWN_BY = {
 
 
 def changes(convention, rule):
+    placed = Declared("eps-before-correction") in convention.deviations  # it overrides `epsilon`
     for field, other in OTHER.items():
-        if (value := getattr(convention, field)) in other:
+        if (value := getattr(convention, field)) in other and not (placed and field == "epsilon"):
             yield field, other[value]
     if "start" in rule.options:
         yield "start", convention.start + 0.01

@@ -161,6 +161,8 @@ def _with_defaults(b: CaseBuilder, convention: Convention) -> Trial:
     options = {name: v for name, v in declared.items() if name in b.rule.options}
     core = {name: v for name, v in declared.items() if name not in options}
     draft = Draft("no-arguments", histories, options=options).having(**core)
+    if options:  # a slight weight decay shows only on a large x
+        draft = replace(draft, x=[0] * (len(histories) - 1) + [1])
     if (
         convention.start and "rho" in b.rule.settings
     ):  # ε shows only once the start value is forgotten
@@ -168,4 +170,6 @@ def _with_defaults(b: CaseBuilder, convention: Convention) -> Trial:
         draft = replace(draft, histories=there_and_back, rounds=300, period=6)
     tier: Tier = "required" if eps >= b.fmt.tiny else "hazard"
     case = b.inputs(draft, "A default that differs from the dialect's.", tier).case()
+    if case.width:  # in one row, the large gradients would hide ε from the small ones
+        case = replace(case, width=1)
     return _trial(Part(case), features="defaults", defaulted=frozenset(declared))

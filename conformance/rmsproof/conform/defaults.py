@@ -40,10 +40,13 @@ def _last_iterate(runner: Runner, grads: Array) -> Array | None:
         id=f"{runner.rule.name}/{runner.dtype}/probe/defaults",
         x=np.zeros(grads.shape[1]),
         grads=grads,
-        width=grads.shape[1] if trivial.width else 0,
+        width=min(trivial.width, 1),
         lr=np.full(len(grads), trivial.lr[0]),
     )
     unset = frozenset(case.rule.core)
     trial = Trial((Part(case),), "behaviour", frozenset({"defaults"}), defaulted=unset)
     sightings = runner.attempt(trial).sightings
-    return sightings[0].observation.x[-1, : grads.shape[1]] if sightings else None
+    if not sightings:
+        return None
+    seen = sightings[0].observation
+    return seen.x[-1, :: seen.case.width or 1][: grads.shape[1]]  # the first of each row
