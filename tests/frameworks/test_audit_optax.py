@@ -1,4 +1,4 @@
-"""`audit` on Optax's real runs, whose parameters are pytrees."""
+"""`audit` and `watch_optax` on Optax's real runs, whose parameters are pytrees."""
 
 import jax
 import numpy as np
@@ -6,6 +6,7 @@ import optax
 import pytest
 
 import rmsproof
+from rmsproof.auditing import watch_optax
 
 SCHEDULE = optax.linear_schedule(0.05, 0.01, 8)
 ADAM = {"algorithm": "adam", "lr": SCHEDULE, "betas": (0.9, 0.999), "eps": 1e-8}
@@ -58,3 +59,32 @@ def test_two_checkpoints_with_momentum_and_centring():
     buffer = jax.tree.map(np.negative, trace)  # Optax keeps what it adds to x
     assert rmsproof.audit(x[5:], grads[5:], buffer=buffer, **given).passed
     assert rmsproof.audit(x[5:], grads[5:], buffer=0.0, **given).exit_status == 1
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "settings"),
+    [
+        (optax.adam(SCHEDULE), ADAM),
+        (optax.adamw(SCHEDULE, weight_decay=0.1), ADAM | {"weight_decay": 0.1}),
+        (optax.rmsprop(0.01), {"algorithm": "rmsprop", "dialect": "optax", "lr": 0.01}),
+    ],
+)
+def test_a_watched_transformation_passes_and_trains_the_same(optimizer, settings):
+    watched, clip = watch_optax(optimizer, **settings), optax.clip(0.5)
+    ends = [run(optax.chain(clip, inner))[0][-1] for inner in (optimizer, watched, watched)]
+    assert jax.tree.all(jax.tree.map(np.array_equal, *ends[:2]))
+    assert watched.report.passed and watched.report.judged == 2 * 6 * 25, watched.report
+
+
+def test_a_watched_transformation_is_diagnosed():
+    run(watched := watch_optax(optax.rmsprop(0.01, eps=1e-3), lr=0.01, rho=0.9, eps=1e-3))
+    assert [finding.id for finding in watched.report.findings] == ["eps-inside-root"]
+
+
+def test_a_transformation_must_be_watched_from_its_first_step():
+    _, grads, states = run(optax.adam(SCHEDULE), 2)
+    watched = watch_optax(optax.adam(SCHEDULE), **ADAM)
+    watched.update(grads[0], states[0])
+    assert watched.report.passed
+    watched.update(grads[1], states[2])
+    assert watched.report.exit_status == 2 and "round 2" in watched.report.unchecked

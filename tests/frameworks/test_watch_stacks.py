@@ -263,3 +263,15 @@ def test_the_first_violation_is_saved_for_replay(earlier, rounds, tmp_path):
     for kind, status in ((Overshooting, 1), (RMSprop, 0)):
         report = rmsproof.check(kind, algorithm="rmsprop", replay=[tmp_path / "case.json"])
         assert report.exit_status == status, report
+
+
+def test_a_float32_buffer_is_no_hazard_when_the_gradient_is_small():
+    optimizer = RMSprop(params := [nn.Parameter(torch.zeros(5000))], momentum=0.9)
+    torch.manual_seed(0)
+    train(optimizer, 3)
+    with rmsproof.watch(optimizer, strict=True) as watch:
+        for _ in range(4):
+            params[0].data.zero_()  # so that its own rounding hides the least
+            params[0].grad = 1e-4 * torch.randn(5000)
+            optimizer.step()
+    assert watch.report.passed, watch.report

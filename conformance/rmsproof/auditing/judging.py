@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rmsproof_spec.arithmetic import Floating
 from rmsproof_spec.band.bounds import (
@@ -30,7 +31,7 @@ from rmsproof_spec.band.intervals import Flag, Interval
 from rmsproof_spec.band.rounding import Model
 from rmsproof_spec.band.witness import clears_state, clears_step
 from rmsproof_spec.deviations import Formula
-from rmsproof_spec.formats import Array, Format
+from rmsproof_spec.formats import FLOAT32, Array, Format
 from rmsproof_spec.rules import Domain, Settings, begin
 from rmsproof_spec.tracing.loop import Loop
 from rmsproof_spec.tracing.recurrence import (
@@ -178,7 +179,13 @@ class Judge:
     def _wide(self) -> Loop:
         """Its outputs are the exact step, the flag of a void band, and the band's ends."""
         graph = Graph(working_dtype(self.model))
-        a = TracedRounding(graph, Model.wide(self.plan.format).under(self.rule))
+        model = Model.wide(self.plan.format)
+        if self.plan.exposed and self.plan.format == FLOAT32:
+            # Narrow state is a hazard for the error that piles up in it, and one round shows none.
+            # The step does read the state as it was stored: with momentum and a small gradient, no
+            # quotient's error hides that rounding. The model of 16 bits admits it already.
+            model = replace(model, state=FLOAT32.unbounded())
+        a = TracedRounding(graph, model.under(self.rule))
         recurrence = self._recurrence(graph)
         exact, step = recurrence.round(TracedFloating(graph)).step, recurrence.round(a).step
         return Loop(graph, [exact, recurrence.sticky(a.void), step.lo, step.hi])

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rmsproof_spec.formats import Array
+from rmsproof_spec.rules import Settings
 
 from ..judging import Judge, Schedule, Test, Tile
 from ..tally import Bin, Tally
@@ -36,6 +37,12 @@ class _Leftover(NamedTuple):
     step: Step
     columns: Array
     tally: Tally
+
+
+def started(judge: Judge, settings: Settings, size: int) -> list[list[Array]]:
+    """What a tensor of this size carries into its first step."""
+    widths = (min(STRIP, size - start) for start in range(0, size, STRIP))
+    return [judge.start(Test.NATIVE, settings, width) for width in widths]
 
 
 def tallied(steps: Sequence[Step], number: int, pool: Executor) -> list[Tally]:

@@ -14,15 +14,15 @@ from rmsproof_spec.formats import FORMATS, Array
 from rmsproof_spec.rules import Rule, Settings, begin
 
 from ...model.observation import Observation
-from ..explaining import ROUNDS_AFTER, observation, sampled_columns
-from ..judging import Judge, Plan, Schedule, Test, after_key, before_key, judge_for
+from ..explaining import ROUNDS_AFTER, sampled_columns
+from ..judging import Judge, Plan, Schedule, after_key, before_key, judge_for
 from ..skipping import GLANCE
 from ..tally import EVENT, Bin, Kind, Tally
 from .continuity import Glimpse, glimpsed
 from .groups import Forms, keys_of
-from .steps import STRIP, Step
+from .samples import SAMPLED_ROUNDS, Sample
+from .steps import Step, started
 
-SAMPLED_ROUNDS = 64  # from the first watched step, so that a diagnosis sees the run begin
 _FORMATS = {getattr(torch, name): fmt for name, fmt in FORMATS.items()}
 _BITS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 
@@ -39,26 +39,6 @@ def _state_keys(rule: Rule, present: tuple[str, ...]) -> dict[str, str]:
 
 class Unwatchable(Exception):
     """Why a parameter cannot be judged."""
-
-
-class Sample:
-    """A few coordinates' run, for as long as it is one unbroken run with the same settings."""
-
-    def __init__(
-        self, columns: Array, rounds: int, settings: Settings, state: Mapping[str, Array]
-    ) -> None:
-        self.columns, self.rounds, self.settings = columns, rounds, settings
-        self.state = {slot: row[0, columns] for slot, row in state.items()}
-        self.steps: list[tuple[float, Array, Array, Array]] = []  # η, x, g, and x after
-
-    def extend(self, lr: float, settings: Settings, rows: Mapping[str, Array]) -> None:
-        if len(self.steps) < self.rounds:
-            before, g, after = (rows[name].take(self.columns) for name in ("x", "g", "after"))
-            joins = not self.steps or self.steps[-1][3].tobytes() == before.tobytes()
-            if joins and settings == self.settings:
-                self.steps.append((lr, before, g, after))
-            else:
-                self.rounds = 0
 
 
 class Track:
@@ -191,17 +171,11 @@ class Track:
         self.failed, self.fresh, self.taken = self.failed or failing, False, self.taken + 1
 
     def observations(self, rule: Rule) -> list[Observation]:
-        found = []
-        for sample in self.samples:
-            lr, before, grads, after = map(np.array, zip(*sample.steps, strict=True))
-            x, dtype = np.concatenate([before[:1], after]), self.format.name
-            found.append(observation(rule, dtype, sample.settings, lr, x, grads, sample.state))
-        return found
+        return [sample.observation(rule, self.format.name) for sample in self.samples]
 
     def _carried(self, judge: Judge) -> list[list[Array]]:
         if self.fresh:
-            widths = (min(STRIP, self.size - start) for start in range(0, self.size, STRIP))
-            self.carried[judge.plan] = [judge.start(Test.NATIVE, self.settings, n) for n in widths]
+            self.carried[judge.plan] = started(judge, self.settings, self.size)
         if judge.plan not in self.carried:
             raise Unwatchable(
                 "its state is not under the usual names, so it must be watched from its first "
