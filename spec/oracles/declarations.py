@@ -8,7 +8,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from rmsproof_spec.arithmetic import Floating
+from rmsproof_spec.band.intervals import ArrayEnds
+from rmsproof_spec.band.rounding import Model, Rounding
 from rmsproof_spec.deviations import Formula
+from rmsproof_spec.formats import FLOAT16
 from rmsproof_spec.rules import (
     RULES,
     SETTINGS,
@@ -218,8 +221,23 @@ def own_formulas():
     return len(FORMULAS) + len(REFUSED)
 
 
+def joined_roots():
+    """√p·√q and √p/√q may be computed under one root, and are void where that overflows."""
+
+    def void(formula, g, x):
+        a = Rounding(Model.native(FLOAT16), ArrayEnds())
+        at = Round({}, {}, 1, a.number(1), a.number(x), a.number(g))
+        OwnStep(stateless(formula), ())(a, at, at.g)
+        return a.void
+
+    assert void(lambda g, x, t: g**0.5 * x**0.5, 1000.0, 1000.0), "a product of roots"
+    assert void(lambda g, x, t: g**0.5 / x**0.5, 1000.0, 0.001), "a quotient of roots"
+    assert not void(lambda g, x, t: g**0.5 * x + x * g**0.5 * 0.5, 1000.0, 100.0), "a root alone"
+    return 3
+
+
 def checks(stride=1):
     for name in DECLARED:
         yield f"the declaration of {name}", partial(declared, name)
-    for check in (lookups, starts, allowances, own_formulas):
+    for check in (lookups, starts, allowances, own_formulas, joined_roots):
         yield check.__name__, check

@@ -209,6 +209,15 @@ def settings():
     return len(values)
 
 
+def long_row():
+    """The ends of n shares are added in their own type, which may cost as much as the model's sum."""
+    n, u = 1024, 2.0**-53
+    a = Rounding(Model.native(FLOAT64), ArrayEnds())
+    term = a.share(a.number(1.0), n)
+    assert min(1 - n * term.lo, n * term.hi - 1) >= (n + 1 + n) * u, "no room for the ends' sum"
+    return 1
+
+
 def models():
     """R16 and R17, and the parts that a rule declares to be narrower."""
     pairs = ((BFLOAT16, FLOAT32), (FLOAT16, FLOAT32), (FLOAT32, FLOAT64), (FLOAT64, FLOAT64))
@@ -227,5 +236,6 @@ def models():
 def checks(stride=1):
     yield "the models", models
     yield "a setting", settings
+    yield "a long row", long_row
     for name in OPERATIONS:
         yield f"the {name}", partial(operation, name)
