@@ -40,7 +40,7 @@ from rmsproof_spec.tracing.recurrence import (
     TracedRounding,
     TracedWitness,
 )
-from rmsproof_spec.tracing.tracer import Graph, Node, Varies
+from rmsproof_spec.tracing.tracer import Graph, TracedTerm, Varies
 
 from . import kernels
 from .tally import EDGES, EVENT, Bin, Kind
@@ -211,7 +211,7 @@ class Judge:
         graph.input("t", Varies.BY_ROUND, 1)
         graph.input("x", Varies.BY_COORDINATE)
         graph.input("g", Varies.BY_COORDINATE)
-        settings: dict[str, Node | bool] = {}
+        settings: dict[str, TracedTerm | bool] = {}
         for name in ("lr", *self.plan.settings):
             declared = self.rule.settings[name]
             high = 1 if declared.domain is Domain.FRACTION else np.inf
@@ -233,7 +233,7 @@ def _stream(graph: Graph, name: str) -> Array:
 
 
 def edges_exceeded(error: Array) -> Array:
-    if isinstance(error, Node):
+    if isinstance(error, TracedTerm):
         return error.graph.array(error.graph.call(edges_exceeded, error))
     return np.searchsorted(EDGES, error)
 

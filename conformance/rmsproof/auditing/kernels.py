@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from rmsproof_spec.formats import Array
 from rmsproof_spec.tracing.loop import Loop
-from rmsproof_spec.tracing.tracer import Node
+from rmsproof_spec.tracing.tracer import TracedTerm
 
 from .tally import EDGES
 
@@ -133,7 +133,7 @@ def _source(loop: Loop, dtypes: list[str]) -> str:
 def _update(loop: Loop, dtypes: list[str], lane: int) -> Iterator[str]:
     """The lines for one round of one column."""
 
-    def name(v: Node) -> str:
+    def name(v: TracedTerm) -> str:
         if v.by_coordinate:
             return f"v{v.index}_{lane}"
         return f"v{v.index}" if v.varies else f"({v.low.item()!r})"

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..formats import Array
-from .tracer import Carried, Graph, Node, needed
+from .tracer import Carried, Graph, TracedTerm, needed
 
 STRETCH = 1 << 13  # updates that one operation takes at once
 
@@ -20,7 +20,7 @@ STRETCH = 1 << 13  # updates that one operation takes at once
 class Program:
     """The operations that lead from some known terms to some wanted ones."""
 
-    def __init__(self, wanted: Iterable[Node], known: Iterable[Node]) -> None:
+    def __init__(self, wanted: Iterable[TracedTerm], known: Iterable[TracedTerm]) -> None:
         self.wanted, self.known = list(wanted), list(known)
         self.terms = needed(self.wanted, self.known)
         self._constants = {v.index: v.low for v in self.terms if v.op == "constant"}
@@ -121,17 +121,19 @@ class Loop:
             row[:] = np.broadcast_to(values, shape)[-1]
 
 
-def _from_inputs(wanted: list[Node]) -> Program:
+def _from_inputs(wanted: list[TracedTerm]) -> Program:
     return Program(wanted, (v for v in needed(wanted) if v.name))
 
 
-def _frontier(terms: list[Node], results: list[Node], inside: set[int]) -> list[Node]:
+def _frontier(
+    terms: list[TracedTerm], results: list[TracedTerm], inside: set[int]
+) -> list[TracedTerm]:
     """What the terms `inside` read from the others, with the results that are not inside."""
     read = [*results, *(arg for v in terms if v.index in inside for arg in v.args)]
     return list({v.index: v for v in read if v.index not in inside and v.varies}.values())
 
 
-def _recurring(outputs: list[Node], carried: list[Carried]) -> list[Carried]:
+def _recurring(outputs: list[TracedTerm], carried: list[Carried]) -> list[Carried]:
     """The state that these terms need, now or in a later round."""
     live: list[Carried] = []
     while True:

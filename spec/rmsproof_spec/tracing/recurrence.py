@@ -14,7 +14,7 @@ from ..band.rounding import Model, Rounding
 from ..band.witness import Witness, rounded_power
 from ..formats import Array, binade
 from ..rules import Round, Rule, advance, begin
-from .tracer import Carried, Graph, Node, Undecided, Varies
+from .tracer import Carried, Graph, TracedTerm, Undecided, Varies
 
 
 class TracedFloating(Floating):
@@ -87,8 +87,8 @@ class Recurrence:
         self,
         rule: Rule,
         graph: Graph,
-        settings: Mapping[str, Node | bool],
-        state: Mapping[str, Node],
+        settings: Mapping[str, TracedTerm | bool],
+        state: Mapping[str, TracedTerm],
         carried: bool = True,
     ) -> None:
         self.rule, self.graph, self.settings, self.state = rule, graph, settings, state

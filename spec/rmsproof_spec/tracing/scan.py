@@ -12,7 +12,7 @@ from ..formats import Array
 from ..rules import Rule
 from .loop import Loop
 from .recurrence import Recurrence, TracedFloating, TracedRounding
-from .tracer import Graph, Node, Undecided, Varies
+from .tracer import Graph, TracedTerm, Undecided, Varies
 
 LONG, THIN = 32, 512  # from so many rounds, of up to so many coordinates, a scan is quicker
 
@@ -29,7 +29,7 @@ def band(rule: Rule, model: Model, run: Run) -> Band:
 def _scanned(rule: Rule, model: Model, run: Run) -> Band:
     graph, inputs, (count, width) = Graph(working_dtype(model)), dict[str, Array](), run.grads.shape
 
-    def given(name: str, values: float | Array, by_coordinate: bool = True) -> Node:
+    def given(name: str, values: float | Array, by_coordinate: bool = True) -> TracedTerm:
         """Of the values the trace knows whether all are at least 0, and the largest if it is below 1."""
         v = inputs[name] = np.asarray(values)
         varies = Varies.BY_COORDINATE if by_coordinate and v.ndim else Varies.BY_ROUND

@@ -1,6 +1,6 @@
 """Numbers that record what is done to them, so that fast code follows from the one definition.
 
-A `Node` stands in for a NumPy array. Running a rule, the rounding model or the judge on terms leaves
+A `TracedTerm` stands in for a NumPy array. Running a rule, the rounding model or the judge on terms leaves
 a graph of plain operations, in which equal terms are shared, constants are folded, and every term
 knows how often it changes and what range it lies in.
 """
@@ -40,14 +40,20 @@ def _operator(name: str, reflected: bool = False) -> Any:
     return lambda *terms: terms[0].graph.apply(name, *(terms[::-1] if reflected else terms))
 
 
-class Node:
+class TracedTerm:
     """An input, a constant, or a function of earlier terms. Unless NaN, low ≤ it ≤ high."""
 
     name = ""  # of an input
     function: Callable[..., Array]
 
     def __init__(
-        self, graph: "Graph", op: str, args: tuple["Node", ...], varies: Varies, low: Any, high: Any
+        self,
+        graph: "Graph",
+        op: str,
+        args: tuple["TracedTerm", ...],
+        varies: Varies,
+        low: Any,
+        high: Any,
     ) -> None:
         self.graph, self.op, self.args, self.varies = graph, op, args, varies
         self.low, self.high = low, high
@@ -65,12 +71,14 @@ class Node:
     __or__ = __ror__ = _operator("bitwise_or")
     __eq__, __invert__ = _operator("equal"), _operator("invert")
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: object) -> "Node":
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: object) -> "TracedTerm":
         if ufunc.__name__ in _MIRRORED:
             return self.graph.apply(_MIRRORED[ufunc.__name__], *args[::-1])
         return self.graph.apply(ufunc.__name__, *args)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> "Node":
+    def __array_function__(
+        self, function: Any, types: Any, args: Any, keywords: Any
+    ) -> "TracedTerm":
         return self.graph.apply(function.__name__, *args)
 
     def __bool__(self) -> bool:
@@ -94,16 +102,16 @@ def _binade(v: Any) -> Any:
     return np.where(abs(v) < np.inf, v.graph.apply("binade", v), binade(np.asarray(np.inf)))
 
 
-binade.register(Node, _binade)
-whole_power.register(Node, lambda v, n: v.graph.apply("power", v, n))
+binade.register(TracedTerm, _binade)
+whole_power.register(TracedTerm, lambda v, n: v.graph.apply("power", v, n))
 
 
 class Carried(NamedTuple):
     """An input that is `first` before round 1, and then what `following` was a round earlier."""
 
-    term: Node
-    first: Node
-    following: Node
+    term: TracedTerm
+    first: TracedTerm
+    following: TracedTerm
 
 
 class Graph:
@@ -112,33 +120,35 @@ class Graph:
     def __init__(self, dtype: DTypeLike = np.float64) -> None:
         self.dtype: Any = np.dtype(dtype).type
         self.size = 0
-        self.inputs: dict[str, Node] = {}
+        self.inputs: dict[str, TracedTerm] = {}
         self.carried: list[Carried] = []
-        self._known: dict[tuple[object, ...], Node] = {}
+        self._known: dict[tuple[object, ...], TracedTerm] = {}
 
-    def input(self, name: str, varies: Varies, low: float = -np.inf, high: float = np.inf) -> Node:
+    def input(
+        self, name: str, varies: Varies, low: float = -np.inf, high: float = np.inf
+    ) -> TracedTerm:
         """Only what varies by coordinate may be NaN or infinite. What is carried has no name."""
-        term = self.inputs[name] = Node(
+        term = self.inputs[name] = TracedTerm(
             self, "input", (), varies, self.dtype(low), self.dtype(high)
         )
         term.name = name
         return term
 
-    def term(self, value: object) -> Node:
-        if isinstance(value, Node):
+    def term(self, value: object) -> TracedTerm:
+        if isinstance(value, TracedTerm):
             return value
         flag = np.asarray(value).dtype == bool
         value = np.bool_(value) if flag else self.dtype(value)
         key = flag, value if value == value else "NaN"
         if key not in self._known:
-            self._known[key] = Node(self, "constant", (), Varies.NEVER, value, value)
+            self._known[key] = TracedTerm(self, "constant", (), Varies.NEVER, value, value)
         return self._known[key]
 
     def array(self, value: object) -> Array:
         """The term, for code that is written on arrays."""
         return cast(Array, self.term(value))
 
-    def apply(self, op: str, *operands: object) -> Node:
+    def apply(self, op: str, *operands: object) -> TracedTerm:
         args = tuple(map(self.term, operands))
         if op in _SYMMETRIC:  # what changes least comes last
             args = tuple(sorted(args, key=lambda v: (-v.varies, v.index)))
@@ -154,24 +164,24 @@ class Graph:
         *operands: object,
         low: float = -np.inf,
         high: float = np.inf,
-    ) -> Node:
+    ) -> TracedTerm:
         """One operation for a whole function of arrays, whose values lie in this range."""
         op = getattr(function, "__name__", "call")
         return self._made(op, function, tuple(map(self.term, operands)), low, high)
 
     def _made(
-        self, op: str, function: Callable[..., Array], args: tuple[Node, ...], *ends: float
-    ) -> Node:
+        self, op: str, function: Callable[..., Array], args: tuple[TracedTerm, ...], *ends: float
+    ) -> TracedTerm:
         varies, key = max(v.varies for v in args), (function, *(v.index for v in args))
         if not varies:
             return self.term(function(*(v.low for v in args)))
         if key not in self._known:
-            self._known[key] = Node(self, op, args, varies, *map(self.dtype, ends))
+            self._known[key] = TracedTerm(self, op, args, varies, *map(self.dtype, ends))
             self._known[key].function = function
         return self._known[key]
 
 
-def _simplified(op: str, *args: Node) -> object:
+def _simplified(op: str, *args: TracedTerm) -> object:
     p, q = args[0], args[-1]
     match op:
         case "add" | "subtract" if q.is_constant(0):
@@ -205,7 +215,7 @@ def _simplified(op: str, *args: Node) -> object:
     return None
 
 
-def _range(op: str, *args: Node) -> tuple[float, float]:
+def _range(op: str, *args: TracedTerm) -> tuple[float, float]:
     """Rounding is monotonic, so a monotonic operation is extreme at the corners."""
     p, q = args[0], args[-1]
     if op == "where":
@@ -224,9 +234,9 @@ def _range(op: str, *args: Node) -> tuple[float, float]:
     return -np.inf, np.inf
 
 
-def needed(outputs: Iterable[Node], known: Iterable[Node] = ()) -> list[Node]:
+def needed(outputs: Iterable[TracedTerm], known: Iterable[TracedTerm] = ()) -> list[TracedTerm]:
     """The terms that lead to these from the `known` ones, each after its arguments."""
-    found: dict[int, Node] = {}
+    found: dict[int, TracedTerm] = {}
     pending, stop = list(outputs), {term.index for term in known}
     while pending:
         term = pending.pop()
