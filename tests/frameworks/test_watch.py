@@ -244,7 +244,25 @@ def test_a_fault_that_begins_late():
     model = network()
     with rmsproof.watch(optimizer := Custom(model.parameters(), "late")) as watch:
         train(model, optimizer, 90)
-    assert watch.report.first.round == 81 and watch.report.findings
+    [finding] = watch.report.findings
+    assert watch.report.first.round == 81 and finding.message.startswith("from round 81 on, ")
+    assert (finding.id, finding.value) == ("lr-fixed", pytest.approx(0.015)), watch.report
+
+
+def test_a_schedule_that_is_one_step_late():
+    class Lagging(RMSprop):
+        last = None
+
+        def step(self):
+            group = self.param_groups[0]
+            lr, group["lr"] = group["lr"], self.last or group["lr"]
+            super().step()
+            self.last, group["lr"] = lr, 0.9 * lr
+
+    model = network()
+    with rmsproof.watch(optimizer := Lagging(model.parameters())) as watch:
+        train(model, optimizer, 10)
+    assert ids(watch.report) == ["schedule-late"], watch.report
 
 
 def test_a_parameter_without_a_gradient_must_not_move():

@@ -126,6 +126,16 @@ def test_offloaded_and_lazy_parameters():
     assert watch.report.passed and watch.report.updates == 2 * 20 + 8
 
 
+def test_state_that_is_freed_around_the_step_is_never_read():
+    class Offloading(RMSprop):
+        def step(self):
+            super().step()
+            self.state[params[0]]["square_avg"].untyped_storage().resize_(0)
+
+    with pytest.warns(UserWarning, match="is freed"):
+        assert watched(Offloading(params := weights()), 1).exit_status == 2
+
+
 def test_state_that_is_seeded_before_the_first_step():
     def seeded():
         optimizer = RMSprop(params := weights())

@@ -131,6 +131,15 @@ def _diagnosis(
 
         alike = [o for o in observations if o.case.dtype == observations[0].case.dtype]
         findings, comparison = explain(formula, alike)
+        # A watch samples from its beginning, and again from its first violation. A schedule that is
+        # a step off shows only in the one, and a fault that begins late only in the other.
+        early, late = ([o for o in alike if bool(o.case.state) is given] for given in (False, True))
+        for part in (early, late) if early and late else ():
+            if not findings:
+                findings, comparison = explain(formula, part)
+                if part is late and report.first:
+                    since = f"from round {report.first.round:,} on, "
+                    findings = [replace(f, message=since + f.message) for f in findings]
         # Looser rounding admits any small error, so it is a cause only of errors that are common.
         known = catalogue(formula.base)
         loose = any(f.id in known and known[f.id].loosens for f in findings)
