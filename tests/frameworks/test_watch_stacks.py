@@ -132,8 +132,9 @@ def test_state_that_is_freed_around_the_step_is_never_read():
             super().step()
             self.state[params[0]]["square_avg"].untyped_storage().resize_(0)
 
+    params = weights()
     with pytest.warns(UserWarning, match="is freed"):
-        assert watched(Offloading(params := weights()), 1).exit_status == 2
+        assert watched(Offloading(params), 1).exit_status == 2
 
 
 def test_state_that_is_seeded_before_the_first_step():
