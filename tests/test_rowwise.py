@@ -12,8 +12,11 @@ from command_line import rmsproof as run
 from rmsproof import strategies
 from rmsproof.model.observation import Observation
 from rmsproof_spec import DomainError, iterates
+from rmsproof_spec.band.bounds import Run, band
+from rmsproof_spec.band.rounding import Model
 from rmsproof_spec.deviations import Formula
 from rmsproof_spec.formats import FORMATS
+from rmsproof_spec.rules import RULES
 
 NAME = "rowwise-adagrad"
 SHORT = ("mixed", "zeros", "signs", "epsilon", "lengths/17")
@@ -32,6 +35,13 @@ def findings(target, **options):
     report = rmsproof.check(target, **{"dtype": "float32", "cases": SHORT} | options)
     assert report.exit_status == 1
     return [finding.id for finding in report.findings]
+
+
+def test_an_overflow_leaves_its_whole_row_without_a_band():
+    g = np.array([[2.0**64, 1, 1, 1]])
+    inputs = Run({"eps": 1.0}, np.ones(1), 0 * g, g, rows=np.array([2, 2]))
+    bounds = band(RULES[NAME], Model.native(FORMATS["float32"]), inputs)
+    assert np.isinf(bounds.step_hi).tolist() == [[True, True, False, False]]
 
 
 def test_the_reference_shares_an_accumulator_within_each_row():
