@@ -7,8 +7,8 @@ from typing import Literal
 from msgspec import Struct
 
 from .deviations import Formula
-from .domain import DomainError, float_settings
-from .rules import Rule, SettingName, Settings
+from .domain import DomainError
+from .rules import Rule, SettingName
 
 # The deviation that each convention stands for. The others are the reference's own.
 DEVIATION_OF = {
@@ -124,14 +124,6 @@ class Dialect(Struct, frozen=True):
     def require_defined(self, rule: Rule, settings: Mapping[str, object]) -> None:
         if undefined := self.convention(rule).undefined(settings):
             raise DomainError(f"{undefined}: the dialect {self.name!r} does not define it")
-
-    def settings(self, rule: Rule, given: Mapping[str, object]) -> Settings:
-        """A real run's settings, checked. An extension at zero is off, as libraries have it."""
-        absent = self.convention(rule).epsilon == "absent"
-        settings = float_settings(rule, {**given, "eps": 0} if absent else given, absent)
-        settings |= {n: None for n, v in settings.items() if rule.settings[n].off_at_zero and not v}
-        self.require_defined(rule, settings)
-        return settings
 
 
 def _dialect(

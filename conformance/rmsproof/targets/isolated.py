@@ -50,7 +50,7 @@ class Packed(Struct, array_like=True):
         return np.frombuffer(self.data, self.dtype).reshape(self.shape)
 
 
-class Reply(Struct, omit_defaults=True):
+class Returned(Struct, omit_defaults=True):
     traces: list[tuple[Packed, dict[str, Packed], bool, FormatName | None]] = []
     unsupported: str | None = None
     failure: tuple[str, str, Intent] | None = None
@@ -73,7 +73,7 @@ class Isolated(Supervised):
 
     def ask(self, child: Child, job: Job, seconds: float) -> Reply:
         child.send(pickle.dumps(job), seconds)
-        outcome = _receive(child, Reply)
+        outcome = _receive(child, Returned)
         if outcome.fault:
             raise UsageError(outcome.fault)
         if outcome.unsupported is not None:
@@ -140,7 +140,7 @@ def _converse(requests: BufferedReader, replies: BinaryIO) -> None:
             while requests.peek(1):
                 reply(_outcome(target, pickle.load(requests)))
         except Exception as error:  # whatever the target raises has become a `TargetFailure`
-            reply(Reply(fault=_fault(error)))
+            reply(Returned(fault=_fault(error)))
             requests.read()  # the harness may still be sending
 
 
@@ -150,14 +150,14 @@ def _fault(error: Exception) -> str:
     return f"rmsproof itself failed in the target's process, so nothing is known: {describe(error)}"
 
 
-def _outcome(target: Target, job: Job) -> Reply:
+def _outcome(target: Target, job: Job) -> Returned:
     try:
         traces = target.run(job)
     except Unsupported as reason:
-        return Reply(unsupported=str(reason))
+        return Returned(unsupported=str(reason))
     except TargetFailure as failure:
-        return Reply(failure=(failure.cause, failure.message, failure.intent))
-    return Reply(
+        return Returned(failure=(failure.cause, failure.message, failure.intent))
+    return Returned(
         [
             (
                 Packed.of(t.x),

@@ -1,8 +1,8 @@
 """Numbers that record what is done to them, so that fast code follows from the one definition.
 
-A `TracedTerm` stands in for a NumPy array. Running a rule, the rounding model or the judge on terms leaves
-a graph of plain operations, in which equal terms are shared, constants are folded, and every term
-knows how often it changes and what range it lies in.
+A `TracedTerm` stands in for a NumPy array. Running a rule, the rounding model or the judge on terms
+leaves a graph of plain operations, in which equal terms are shared, constants are folded, and every
+term knows how often it changes and what range it lies in.
 """
 
 from collections.abc import Callable, Iterable

@@ -19,7 +19,7 @@ WITNESS_STRIP = 1 << 20
 WORTH_THREADS = 1 << 19
 
 
-class Step(NamedTuple):
+class TensorStep(NamedTuple):
     """Of one tensor, under one formula."""
 
     judge: Judge
@@ -29,12 +29,12 @@ class Step(NamedTuple):
         list[list[Array]] | None
     )  # the tests' state for each strip, unless the optimizer's serves
 
-    def columns(self, part: slice) -> "Step":
+    def columns(self, part: slice) -> "TensorStep":
         return self._replace(streams={name: row[:, part] for name, row in self.streams.items()})
 
 
 class _Leftover(NamedTuple):
-    step: Step
+    step: TensorStep
     columns: Array
     tally: Tally
 
@@ -45,7 +45,7 @@ def started(judge: Judge, settings: Settings, size: int) -> list[list[Array]]:
     return [judge.start(Test.NATIVE, settings, width) for width in widths]
 
 
-def tallied(steps: Sequence[Step], number: int, pool: Executor) -> list[Tally]:
+def tallied(steps: Sequence[TensorStep], number: int, pool: Executor) -> list[Tally]:
     """What the witness leaves of a tensor is little, so the bands take that of many at once."""
     each = pool.map if sum(step.streams["x"].size for step in steps) >= WORTH_THREADS else map
     tallies, waiting = [Tally() for _ in steps], defaultdict[object, list[_Leftover]](list)
@@ -67,7 +67,7 @@ def tallied(steps: Sequence[Step], number: int, pool: Executor) -> list[Tally]:
     return tallies
 
 
-def _strip(step: Step, columns: range, number: int) -> tuple[Tally, Array]:
+def _strip(step: TensorStep, columns: range, number: int) -> tuple[Tally, Array]:
     """Its tally, and the columns that are left. A carried band must see them all, and leaves none."""
     streams = step.columns(slice(columns.start, columns.stop)).streams
     states = step.carried[columns.start // STRIP] if step.carried else [np.empty((0, len(columns)))]

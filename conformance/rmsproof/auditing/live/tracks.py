@@ -21,7 +21,7 @@ from ..tally import EVENT, Bin, Kind, Tally
 from .continuity import Glimpse, glimpsed
 from .groups import Forms, keys_of
 from .samples import SAMPLED_ROUNDS, Sample
-from .steps import Step, started
+from .steps import TensorStep, started
 
 _FORMATS = {getattr(torch, name): fmt for name, fmt in FORMATS.items()}
 _BITS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
@@ -138,7 +138,7 @@ class Track:
         tally.bins[Bin.ZERO] = tally.violations
         return tally
 
-    def step(self, formula: Formula) -> Step:
+    def step(self, formula: Formula) -> TensorStep:
         """From the optimizer's own state where all of it is exposed, and else from ours."""
         streams = {name: self.rows[name] for name in ("x", "after", "g")}
         judge, carried = judge_for(Plan(formula, self.format, tuple(self.settings))), None
@@ -152,7 +152,7 @@ class Track:
                 before = np.full_like(after, begin(judge.rule, Floating(), self.settings)[1][slot])
             streams |= {before_key(slot): before, after_key(slot): after}
         schedule = _schedule(self.settings, self.lr, self.taken if judge.counts_rounds else 0)
-        return Step(judge, schedule, streams, carried)
+        return TensorStep(judge, schedule, streams, carried)
 
     def stepped(self, judge: Judge, tally: Tally) -> None:
         """Extend the samples. One begins with the watch, and one at the first violation."""

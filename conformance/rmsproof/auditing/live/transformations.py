@@ -26,7 +26,7 @@ from ..sweep import cores
 from ..tally import Tally
 from .continuity import GLIMPSED
 from .samples import SAMPLED_ROUNDS, Sample
-from .steps import Step, started, tallied
+from .steps import TensorStep, started, tallied
 
 
 class WatchedTransformation:
@@ -102,7 +102,7 @@ class WatchedTransformation:
                 judge = judge_for(Plan(formula, fmt, tuple(self._settings)))
                 if not self._taken:
                     self._carried[formula, name] = started(judge, self._settings, x.size)
-                steps.append(Step(judge, schedule, rows, self._carried[formula, name]))
+                steps.append(TensorStep(judge, schedule, rows, self._carried[formula, name]))
                 empty = TalliedTensor(name, np.shape(leaf[0]), fmt.name, Tally())
                 tallies.append(self._tensors[formula].setdefault(name, empty).tally)
             if name not in self._samples:

@@ -26,7 +26,7 @@ from ..tally import BREAKDOWNS, Kind, Tally
 from .continuity import Glimpse, change
 from .groups import Forms, Groups
 from .ranks import merged
-from .steps import Step, tallied
+from .steps import TensorStep, tallied
 
 if TYPE_CHECKING:
     from .tracks import Track
@@ -258,7 +258,7 @@ class Watch:
         from .tracks import Unwatchable
 
         self._read()
-        moving, steps = self._moving(), dict[_Account, Step]()
+        moving, steps = self._moving(), dict[_Account, TensorStep]()
         for track in moving:
             try:
                 accounts = dict.fromkeys(_account(track, formula) for formula in self.formulas)
@@ -302,7 +302,7 @@ class Watch:
             self._failed = self._failed or bool(tally.violations)
         return [track for track in given if track not in idle]
 
-    def _after_trial(self, steps: Mapping[_Account, Step]) -> dict[_Account, Step]:
+    def _after_trial(self, steps: Mapping[_Account, TensorStep]) -> dict[_Account, TensorStep]:
         """A wrong convention would leave every update to the bands, and a few columns show it."""
         trial = [step.columns(slice(TRIAL)) for step in steps.values()]
         self._keep_best(dict(zip(steps, tallied(trial, self.rounds, self._pool), strict=True)))
