@@ -169,10 +169,19 @@ def _quotient(book: Book, p: Held, q: Held, divisor: Held) -> None:
     inverse = chain.exact("reciprocal", divisor)
     chain.append(Have(Equal(inverse.hi, 1 / divisor.lo)))
     multiplier = times(p, inverse)
-    for v in (inverse, multiplier, times(p, q), times(inverse, q), times(multiplier, q)):
-        _scale(chain, v, relative)
-    sizes = (v / divisor.lo for v in (1, size(p), size(q), size(p) * size(q)))
-    due = Or(size(q) > huge, *((1 + relative) * v > huge for v in (*sizes, size(p) * size(q))))
+    intermediates = (
+        (inverse, 1 / divisor.lo),
+        (multiplier, size(p) / divisor.lo),
+        (times(p, q), size(p) * size(q)),
+        (times(inverse, q), size(q) / divisor.lo),
+        (times(multiplier, q), size(p) * size(q) / divisor.lo),
+    )
+    overflows = [size(q) > huge]
+    for v, largest in intermediates:
+        worst, scaled = (1 + relative) * largest, size(_scale(chain, v, relative))
+        overflows.append(worst > huge)
+        chain.append(Have(All(scaled <= worst, scaled >= worst)))
+    due = Or(*overflows)
     given, when = (*model.STEP_FORMAT, divisor.lo > 0), "an intermediate can overflow, if d > 0"
     _void(book, "quotient", when, [p, q, divisor], operation, due, given, chain)
 

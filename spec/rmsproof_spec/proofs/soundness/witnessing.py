@@ -171,9 +171,10 @@ def _state(book: Book) -> None:
         *(Abs(x) <= Abs(exact) + Abs(x - exact) for x, exact in pairs),
         *(Abs(sum(held)) <= held_sizes, Abs(rounded - v - w) <= Abs(rounded - sum(held)) + miss),
     )
-    room = Consider(
-        (5 * u_state - 3 * OWN) * ((1 + own) * sizes - held_sizes),
-        reach * (5 * u_state * (1 + own) - own),
+    room, most = 5 * u_state - 3 * OWN, (1 + own) * sizes
+    spent = (
+        Have(room * held_sizes <= room * most, Consider(room * (most - held_sizes))),
+        Have(5 * u_state * most <= reach, Consider(reach * (5 * u_state * (1 + own) - own))),
     )
     lowest, highest = rounded - leeway >= v + w - reach, rounded + leeway <= v + w + reach
     nonnegative = Have(
@@ -195,7 +196,8 @@ def _state(book: Book) -> None:
         proof=[
             *map(Have, triangles),
             Use(book["gamma-range"], {count: 5, u: u_state}),
-            Have(Abs(rounded - v - w) + leeway <= reach, room),
+            Have(leeway + OWN * held_sizes + own * sizes <= reach, *spent),
+            Have(Abs(rounded - v - w) + leeway <= reach),
             Have(leeway >= 0),
             Have(All(lowest, highest), Have(Abs(rounded - v - w) >= 0)),
             nonnegative,
