@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from functools import cache
-from typing import Any
 
 import numpy as np
 from hypothesis import reject
@@ -29,7 +28,7 @@ _EVERYDAY, _FRACTIONS = st.floats(-100, 100), st.floats(0, 1, exclude_max=True)
 
 def cases(
     algorithm: str = "rmsprop",
-    dtype: Any = "float32",
+    dtype: object = "float32",
     features: Iterable[str] = ("schedule",),
     least_rho: float = 0.0,
 ) -> st.SearchStrategy[Case]:
@@ -38,7 +37,7 @@ def cases(
 
 
 def inputs(
-    algorithm: str, dtype: Any, features: Iterable[str], least_rho: float = 0.0
+    algorithm: str, dtype: object, features: Iterable[str], least_rho: float = 0.0
 ) -> st.SearchStrategy[Inputs]:
     """The same, in the form in which cases are saved."""
     if not 0 <= least_rho < 1:

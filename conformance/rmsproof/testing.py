@@ -98,7 +98,7 @@ def _judged(report: Report) -> bool:
 class _Suite:
     """One family is too little to diagnose from, so each format is checked whole, and once."""
 
-    def __init__(self, asked: Asked, project: Asked, implementation: Any) -> None:
+    def __init__(self, asked: Asked, project: Asked, implementation: object) -> None:
         request = completed(asked, project)
         self.implementation = implementation
         self.options, self.resources = Options.of(request), ExitStack()

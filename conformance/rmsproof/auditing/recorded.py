@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -30,17 +29,17 @@ from .trees import from_arrays
 
 
 def audit(
-    x: Any,
-    grads: Any = None,
+    x: object,
+    grads: object = None,
     *,
     algorithm: str | None = None,
     rule: str | Path | Rule | None = None,
-    dtype: Any = None,
+    dtype: object = None,
     dialect: str | Path | Dialect = "reference",
     strict: bool = False,
     min_judged: float = 0.0,
     progress: Callable[[int, int], None] = lambda done, total: None,
-    **settings: Any,
+    **settings: object,
 ) -> AuditReport:
     """Judge each step of a run: `x` is (T+1, …) and `grads` (T, …), or `x` is a trace's path.
 

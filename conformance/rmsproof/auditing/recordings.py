@@ -201,7 +201,7 @@ def _format(x: Source, grads: Source, prefix: str) -> Format:
     return FORMATS[x.dtype.name]
 
 
-def _rates(lr: Any, rounds: int, earlier: int, where: str) -> Source:
+def _rates(lr: object, rounds: int, earlier: int, where: str) -> Source:
     """A schedule may touch zero, as a warm-up does."""
     if callable(lr):
         lr = [nearest_float(lr(earlier + t), f"{where}, round {t + 1}") for t in range(rounds)]

@@ -65,7 +65,7 @@ def share(min_judged: object) -> float:
     return least
 
 
-def unpaired(given: Mapping[str, Any]) -> dict[str, Any]:
+def unpaired(given: Mapping[str, object]) -> dict[str, Any]:
     """With torch's `betas` as the two settings that it holds."""
     rest = dict(given)
     if isinstance(pair := rest.get("betas"), tuple | list) and len(pair) == 2:

@@ -8,7 +8,7 @@ from ..errors import UsageError
 Entries: TypeAlias = dict[str, Any]  # one tensor's arrays and settings
 
 
-def from_arrays(**given: Any) -> dict[str, Entries]:
+def from_arrays(**given: object) -> dict[str, Entries]:
     """Each of `given` is for all tensors, or is a tree like `x`."""
     tensors: dict[str, Entries] = {}
     for path, entries in _leaves((), given):
@@ -46,7 +46,7 @@ def _branch(given: Entries, key: object, keys: set[object], trees: list[str]) ->
     return given | chosen
 
 
-def _is_tree(value: Any) -> bool:
+def _is_tree(value: object) -> bool:
     if isinstance(value, list | tuple) and value:
         return _is_tree(value[0]) or getattr(value[0], "ndim", 0) > 0
     return isinstance(value, Mapping)

@@ -24,7 +24,7 @@ def _other_settings(rule: Rule) -> dict[str, Any]:
     return {name: rule.settings[name].values[1] for name in rule.core}
 
 
-def _case(b: CaseBuilder, name: str, rounds: int = 4, d: int = 6, **changes: Any) -> Case:
+def _case(b: CaseBuilder, name: str, rounds: int = 4, d: int = 6, **changes: object) -> Case:
     histories = [b.varied(rounds) for _ in range(d)]
     draft = Draft(name, histories, lr=0.3, rho=0.75, eps=0.3, x=b.values(d, -3))
     return b.inputs(draft.having(**changes), BEHAVIOURS[b.family][0]).case()

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from random import Random
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from msgspec import Struct
@@ -34,7 +34,7 @@ class Draft(Struct, frozen=True):
     hunts: str = ""  # in place of the family's
     settings: dict[str, float] = {}  # the rule's others; those left out take their usual values
 
-    def having(self, **values: Any) -> "Draft":
+    def having(self, **values: object) -> "Draft":
         """With other values for some fields, or for any of the rule's core settings."""
         fields = {name: v for name, v in values.items() if name in self.__struct_fields__}
         others = {name: v for name, v in values.items() if name not in fields}

@@ -25,7 +25,7 @@ def taking(*keys: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
 
     def decorated(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)
-        def with_request(**values: Any) -> None:
+        def with_request(**values: object) -> None:
             request = given({key: values.pop(name) for name, key in names.items()})
             tables = (key for key in request if get_origin(_BY_KEY[key].kind) is dict)
             command(request=request | {key: assignments(request[key]) for key in tables}, **values)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
@@ -60,7 +60,7 @@ def read_toml(path: Path, schema: type[T], tool: str = "") -> T:
     return _parsed(path, schema, lambda: table_of(tool, parse_toml(text), schema), f"tool.{tool}")
 
 
-def _parsed(path: Path, schema: type[T], parse: Callable[[], Any], root: str = "") -> T:
+def _parsed(path: Path, schema: type[T], parse: Callable[[], object], root: str = "") -> T:
     from .typed import TOO_DEEP, typed
 
     try:
@@ -125,13 +125,13 @@ def write_output(path: Path, content: bytes) -> None:
     sys.stdout.buffer.flush()
 
 
-def json_bytes(value: Any) -> bytes:
+def json_bytes(value: object) -> bytes:
     """Indented JSON that every parser accepts: NaN becomes null, and a lone surrogate "?"."""
     text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False).encode(errors="replace")
     tree = json.loads(text, parse_constant=lambda _: None)
     return msgspec.json.format(msgspec.json.encode(tree)) + b"\n"
 
 
-def write_json(path: Path, value: Any) -> None:
+def write_json(path: Path, value: object) -> None:
     """What `--json FILE` does with a struct, dict or list."""
     write_output(path, json_bytes(value))

@@ -71,7 +71,7 @@ def table_of(tool: str, project: dict[str, Any], schema: Any) -> Any:
     return next(iter(found.values()), {})
 
 
-def _once_each(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+def _once_each(pairs: Iterable[tuple[str, object]]) -> dict[str, Any]:
     entries = {}
     for key, value in pairs:
         if key in entries:
@@ -91,11 +91,11 @@ def named(word: Any, names: Iterable[Any], what: str) -> Any:
     raise ValueError(f"unknown {what} {word!r:.60}; {hint}")
 
 
-def _folded(name: Any) -> str:
+def _folded(name: object) -> str:
     return str(name).strip().lower().replace("-", "_").replace(" ", "_")
 
 
-def typed(tree: Any, schema: type[T], root: str = "") -> T:
+def typed(tree: object, schema: type[T], root: str = "") -> T:
     try:
         shaped = _shaped(tree, kinds.type_info(schema), 0)
         return msgspec.convert(shaped, schema, strict=False)
@@ -108,7 +108,7 @@ class _Misfit(ValueError):
     where = ""
 
 
-def _at(step: str | int, value: Any, kind: Any, depth: int) -> Any:
+def _at(step: str | int, value: object, kind: object, depth: int) -> Any:
     """Shape one item. Its place is put together only on the way out of an error."""
     try:
         return _shaped(value, kind, depth + 1)
@@ -117,7 +117,7 @@ def _at(step: str | int, value: Any, kind: Any, depth: int) -> Any:
         raise
 
 
-def _shaped(value: Any, kind: Any, depth: int) -> Any:
+def _shaped(value: object, kind: object, depth: int) -> Any:
     kind = _chosen(value, kind)
     try:
         if not isinstance(value, dict | list):
@@ -134,7 +134,7 @@ def _shaped(value: Any, kind: Any, depth: int) -> Any:
         raise _Misfit(error) from None
 
 
-def _chosen(value: Any, kind: Any) -> Any:
+def _chosen(value: object, kind: object) -> Any:
     """The member of a union that a value is meant for."""
     if isinstance(kind, kinds.Metadata):
         return _chosen(value, kind.type)
@@ -154,7 +154,7 @@ def _chosen(value: Any, kind: Any) -> Any:
     return next((m for wanted in order for m in members if isinstance(m, wanted)), _ANY)
 
 
-def _object(entries: dict[str, Any], kind: Any, depth: int) -> dict[str, Any]:
+def _object(entries: dict[str, object], kind: object, depth: int) -> dict[str, Any]:
     if not isinstance(kind, kinds.StructType):
         keys, values = getattr(kind, "key_type", _ANY), getattr(kind, "value_type", _ANY)
         return _once_each((_scalar(k, keys), _at(k, v, values, depth)) for k, v in entries.items())
@@ -167,7 +167,7 @@ def _object(entries: dict[str, Any], kind: Any, depth: int) -> dict[str, Any]:
     return _once_each(shaped)
 
 
-def _scalar(value: Any, kind: Any) -> Any:
+def _scalar(value: object, kind: object) -> Any:
     if value is None or isinstance(value, bool):
         return value
     if isinstance(kind, kinds.LiteralType):

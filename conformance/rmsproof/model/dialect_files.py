@@ -104,7 +104,7 @@ def _is_toml(path: Path) -> bool:
     return path.suffix.lower() == ".toml"
 
 
-def _toml(file: dict[str, Any]) -> Iterator[str]:
+def _toml(file: dict[str, object]) -> Iterator[str]:
     for key, value in file.items():
         if isinstance(value, dict):
             yield f"\n[{key}]\n"
@@ -113,7 +113,7 @@ def _toml(file: dict[str, Any]) -> Iterator[str]:
             yield f"{key} = {_inline(value)}\n"
 
 
-def _inline(value: Any) -> str:
+def _inline(value: object) -> str:
     if isinstance(value, dict):
         return f"{{{', '.join(f'{k} = {_inline(v)}' for k, v in value.items())}}}"
     if isinstance(value, list | tuple):

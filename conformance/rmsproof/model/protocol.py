@@ -117,7 +117,7 @@ class Answer(Message):
     unsupported: str | None = None
 
 
-def schema(of: Any = Hello | Greeting | Request | Answer) -> dict[str, Any]:
+def schema(of: object = Hello | Greeting | Request | Answer) -> dict[str, Any]:
     """The JSON Schema of a line of the protocol, or of a file that is made of its messages."""
     choices, definitions = msgspec.json.schema_components(get_args(of) or [of])
     text = msgspec.json.encode({"$schema": SCHEMA_DRAFT, "anyOf": choices, "$defs": definitions})
@@ -155,7 +155,7 @@ def _inputs(tensor: Tensor, defaulted: frozenset[str]) -> Inputs:
     )
 
 
-def _numbers(values: Any) -> Any:
+def _numbers(values: object) -> Any:
     """Floats, nested as `values` is, with a string for each that JSON cannot spell."""
     array = np.asarray(values, np.float64)
     finite = np.isfinite(array)

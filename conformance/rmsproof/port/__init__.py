@@ -48,7 +48,7 @@ def _paragraph(remark: Remark) -> str:
     return " ".join(words + [f"[{', '.join(remark.theorems)}]"] * bool(remark.theorems))
 
 
-def port(source: str, destination: str, algorithm: Algorithm, arguments: dict[str, Any]) -> Port:
+def port(source: str, destination: str, algorithm: Algorithm, arguments: dict[str, object]) -> Port:
     """`arguments` are the source's, by its own names; it has its defaults for the rest."""
     if not any(algorithm in optimizers for optimizers in LIBRARIES.values()):
         raise UsageError(

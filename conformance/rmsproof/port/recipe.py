@@ -32,7 +32,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
     maximize: bool = False
     beyond: tuple[str, ...] = ()  # arguments in use that leave the rules
 
-    def following(self, **conventions: Any) -> "Recipe":
+    def following(self, **conventions: object) -> "Recipe":
         return replace(self, convention=replace(self.convention, **conventions))
 
 
@@ -69,13 +69,13 @@ def _argument(spelt: str, known: tuple[str, ...], optimizer: Constructor) -> str
         raise UsageError(str(error)) from None
 
 
-def _flag(own: str, value: Any) -> bool:
+def _flag(own: str, value: object) -> bool:
     if value not in (False, True):
         raise UsageError(f"{own}: expected true or false, got {value!r:.60}")
     return bool(value)
 
 
-def _value(name: str, own: str, value: Any) -> float | bool:
+def _value(name: str, own: str, value: object) -> float | bool:
     if SETTINGS[name].is_switch:
         return _flag(own, value)
     allowed = Domain.NONNEGATIVE if name == "eps" else SETTINGS[name].domain  # libraries take ε = 0

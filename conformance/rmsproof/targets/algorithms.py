@@ -3,7 +3,6 @@
 import inspect
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from rmsproof_spec.rules import RULES, Algorithm
 
@@ -18,7 +17,7 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _METHODS = ("build", "step", "update")
 
 
-def algorithm_of(implementation: Any, options: Options) -> tuple[Algorithm, bool]:
+def algorithm_of(implementation: object, options: Options) -> tuple[Algorithm, bool]:
     """As asked, as it is named, or as its settings show; and whether it took that last guess."""
     choices = options.algorithms or tuple(RULES)
     if len(choices) == 1:
@@ -54,7 +53,7 @@ def _named_in(name: str) -> list[str]:
     return [a for a in found if not any(a != b and plain(a) in plain(b) for b in found)]
 
 
-def _with_most_settings(thing: Any, choices: Sequence[Algorithm], options: Options) -> list[str]:
+def _with_most_settings(thing: object, choices: Sequence[Algorithm], options: Options) -> list[str]:
     """Of the rules for which it has an argument for every setting, those with the most."""
     methods = [getattr(thing, name) for name in _METHODS if hasattr(thing, name)]
     sizes = {}

@@ -42,7 +42,7 @@ def describe(error: BaseException) -> str:
     return f"{text} ({Path(frame.filename).name}, line {frame.lineno})"
 
 
-def name_of(thing: Any) -> str:
+def name_of(thing: object) -> str:
     thing = getattr(thing, "func", thing)  # a partial
     return str(getattr(thing, "__name__", type(thing).__name__))
 
@@ -67,12 +67,12 @@ class Overwritten(Exception):
     """A step changed its gradient. It is raised last in the step, so that the run can go on."""
 
 
-def require_intact(after: Any, before: Array) -> None:
+def require_intact(after: object, before: Array) -> None:
     if not is_intact(after, before):
         raise Overwritten
 
 
-def is_intact(after: Any, before: Array) -> bool:
+def is_intact(after: object, before: Array) -> bool:
     now = np.asarray(_on_host(after))
     if (
         now.dtype == before.dtype
@@ -83,7 +83,7 @@ def is_intact(after: Any, before: Array) -> bool:
     return np.array_equal(now.astype(np.float64), before.astype(np.float64), equal_nan=True)
 
 
-def _on_host(value: Any) -> Any:
+def _on_host(value: object) -> Any:
     if isinstance(value, list | tuple):
         return [_on_host(item) for item in value]
     if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):

@@ -100,7 +100,7 @@ class PlainClass(Optimizer):
         facts = {"size": first.size, "shape": first.shape, "dtype": x.dtype}
         self.optimizer = self.binding.call(self.keywords(x=self.params, **facts))
 
-    def _packed(self, arrays: dict[int, Any]) -> Any:
+    def _packed(self, arrays: dict[int, object]) -> Any:
         if self.style.container == "dict":
             return {f"p{i}": array for i, array in arrays.items()}
         return (
@@ -124,7 +124,7 @@ class PlainClass(Optimizer):
         for i, g in grads.items():
             require_intact(given[i], g)
 
-    def _call(self, t: int, g: Any, key: int) -> None:
+    def _call(self, t: int, g: object, key: int) -> None:
         group, method = (
             self.groups[0],
             getattr(self.optimizer, _method_name(self.optimizer, self.method)),
@@ -133,7 +133,7 @@ class PlainClass(Optimizer):
         keywords = self.method.keywords(self.job, group.settings, group.lr[t], **data)
         self._take(self.method.call(keywords, method))
 
-    def _take(self, answer: Any) -> None:
+    def _take(self, answer: object) -> None:
         """The new parameters are in the object if it keeps them, else in the answer, else in place."""
         if "state" in self.method.names and isinstance(answer, tuple) and len(answer) == 2:
             answer, self.state = answer
@@ -146,7 +146,7 @@ class PlainClass(Optimizer):
         if self._holds_arrays(answer):
             self.params = answer
 
-    def _holds_arrays(self, value: Any) -> bool:
+    def _holds_arrays(self, value: object) -> bool:
         """As opposed to None, a loss, or the optimizer itself."""
         ndim = min(tensor.x.ndim for tensor in self.tensors.values())
         return isinstance(value, Mapping | list | tuple) or getattr(value, "ndim", -1) >= min(
@@ -179,12 +179,12 @@ class PlainClass(Optimizer):
         return {name for name in names if isinstance(getattr(self.optimizer, name, None), float)}
 
 
-def _method_name(optimizer: Any, method: Binding) -> str:
+def _method_name(optimizer: object, method: Binding) -> str:
     """It need not be the function's own, after a decorator or an assignment."""
     return next(n for n in METHODS if getattr(type(optimizer), n, None) == method.function)
 
 
-def class_route(factory: Any, cls: type, algorithm: Algorithm, options: Options) -> Route:
+def class_route(factory: object, cls: type, algorithm: Algorithm, options: Options) -> Route:
     """`factory` makes instances of `cls`, and is usually the class itself."""
     constructor, method = _bindings(factory, cls, algorithm, options)
     declared = declared_arrays(options, method, constructor)
@@ -231,7 +231,7 @@ def class_route(factory: Any, cls: type, algorithm: Algorithm, options: Options)
 
 
 def _bindings(
-    factory: Any, cls: type, algorithm: Algorithm, options: Options
+    factory: object, cls: type, algorithm: Algorithm, options: Options
 ) -> tuple[Binding, Binding]:
     """The constructor's, and that of the first method with which it adds up to an optimizer."""
     bind = partial(Binding, algorithm=algorithm, options=options)

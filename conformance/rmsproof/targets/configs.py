@@ -18,7 +18,7 @@ from .calls import contained
 class _Watched(Config):
     """Notes each key that is asked for with its default, and makes up what has none."""
 
-    def __init__(self, made_up: Callable[[str], Any]) -> None:
+    def __init__(self, made_up: Callable[[str], object]) -> None:
         vars(self).update(asked={}, made_up=made_up)
 
     def __missing__(self, key: str) -> Any:

@@ -101,7 +101,7 @@ def dtype_of(array: Any) -> str:
     return str(array.dtype).rpartition(".")[2].lower()
 
 
-def _arrays_in(value: Any, depth: int = 6) -> Iterator[Any]:
+def _arrays_in(value: object, depth: int = 6) -> Iterator[Any]:
     if hasattr(value, "dtype") and hasattr(value, "shape"):
         yield value
     elif depth and not isinstance(value, type | ModuleType):

@@ -19,7 +19,7 @@ from .driver import USUAL_FORMATS, Route, play
 from .kernels import Kernel, Manner, code_paths, kernel_features, manners
 
 
-def function_binding(function: Any, algorithm: Algorithm, options: Options) -> Binding:
+def function_binding(function: object, algorithm: Algorithm, options: Options) -> Binding:
     """With every role that a kernel may have. Without gradients or state, it must be a factory."""
     rule = RULES[algorithm]
     data = ("x", "g", *map(role_of, rule.state), "state", "t", "size", "indices", "config")

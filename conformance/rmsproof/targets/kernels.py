@@ -164,7 +164,7 @@ class Kernel(Optimizer):
         sparse = any(tensor.sparse for tensor in self.tensors.values())
         return sparse or self.binding.required(self.binding.names.get("indices", ""))
 
-    def _packed(self, each: list[Any]) -> Any:
+    def _packed(self, each: list[object]) -> Any:
         if self.manner.form == "dict":
             return {f"p{i}": one for i, one in zip(self.tensors, each, strict=True)}
         if self.manner.form != "list" and len(each) > 1:
@@ -207,7 +207,7 @@ class Kernel(Optimizer):
         width = 1 if self.manner.form == "table" else g.values.shape[1]
         return np.ravel(g.rows[:, None] * width + np.arange(width))
 
-    def _take(self, answer: Any, count: Any) -> Any:
+    def _take(self, answer: object, count: object) -> Any:
         """Nothing or a status, if all was done in place; else x, or (x, state, …). Gives its `t`."""
         nested = self.manner.form == "list"
         if (

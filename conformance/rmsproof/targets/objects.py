@@ -44,7 +44,7 @@ def adapter(library: str) -> ModuleType:
         raise UsageError(f"cannot import {library} ({error}); try: {install}") from None
 
 
-def route_of(implementation: Any, algorithm: Algorithm, options: Options) -> Route:
+def route_of(implementation: object, algorithm: Algorithm, options: Options) -> Route:
     cls = getattr(implementation, "func", implementation)  # through a partial
     if not inspect.isclass(cls):
         binding = function_binding(implementation, algorithm, options)

@@ -9,7 +9,7 @@ POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
-def layers_of(function: Any, skip: int) -> tuple[list[dict[str, Parameter]], bool]:
+def layers_of(function: object, skip: int) -> tuple[list[dict[str, Parameter]], bool]:
     """Its named parameters, then those that **kwargs passes to each base; and if any name goes."""
     if inspect.isclass(function) and undecorated(function.__init__) is not function.__init__:
         inner, skip = undecorated(function.__init__), 1
@@ -44,7 +44,7 @@ def layers_of(function: Any, skip: int) -> tuple[list[dict[str, Parameter]], boo
     return layers, not bases and any(p.kind is Parameter.VAR_KEYWORD for p in current)
 
 
-def undecorated(function: Any) -> Any:
+def undecorated(function: object) -> Any:
     """A decorator that forgoes `functools.wraps` still holds the function that it passes all to."""
     seen = [function]
     with suppress(TypeError, ValueError):  # compiled code, or a closure that is not yet complete

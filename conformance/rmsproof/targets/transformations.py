@@ -55,7 +55,7 @@ class Transformation(Optimizer):
                 raise Unsupported(f"{lr} cannot be a schedule: {describe(error)}") from None
             self._start(keywords)
 
-    def _start(self, keywords: dict[str, Any]) -> None:
+    def _start(self, keywords: dict[str, object]) -> None:
         self.made_with = keywords
         init, self.update, *self.get = functions_of(self.binding.call(keywords))
         self.params = self._tree({i: tensor.x for i, tensor in self.tensors.items()})

@@ -46,7 +46,7 @@ class Root(sympy.Function):  # type: ignore[misc]
 
     is_positive = is_irrational = is_algebraic = True
 
-    def doit(self, **hints: Any) -> Expression:
+    def doit(self, **hints: object) -> Expression:
         return sympy.sqrt(self.args[0])
 
     def _eval_power(self, n: Expression) -> Expression:

@@ -30,11 +30,11 @@ class Groups:
 
     def __init__(
         self,
-        first: Mapping[str, Any],
+        first: Mapping[str, object],
         rule: Rule | None,
         dialect: Dialect,
         names: Mapping[str, str],
-        given: Mapping[str, Any],
+        given: Mapping[str, object],
     ) -> None:
         self.dialect, self.given = dialect, unpaired(given)
         first, given = unpaired(first), self.given
@@ -85,7 +85,9 @@ class Groups:
         return lr, self._settings[position][1]
 
 
-def _likeliest(group: Mapping[str, Any], names: Mapping[str, str], given: Container[str]) -> Rule:
+def _likeliest(
+    group: Mapping[str, object], names: Mapping[str, str], given: Container[str]
+) -> Rule:
     """The rule that finds the most of the settings that it needs, and misses the fewest."""
     # Extensions choose first: `momentum` stands for ρ only in what is known to be RMSProp.
     extensions = {name: setting for name, setting in SETTINGS.items() if setting.optional}
@@ -110,5 +112,5 @@ def keys_of(
     return keys
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     return value.item() if hasattr(value, "item") else value

@@ -22,7 +22,7 @@ class Listener(Protocol):
     def unchecked(self, reason: str) -> None: ...
 
 
-def innermost(optimizer: Any) -> Any:
+def innermost(optimizer: object) -> Any:
     """The optimizer that takes the steps, inside wrappers such as Lookahead."""
     seen = [optimizer]
     while True:
@@ -81,7 +81,7 @@ class Hooks:
 
         torch.compiler.assume_constant_result(in_one_graph)
 
-        def hook(*arguments: Any) -> Any:
+        def hook(*arguments: object) -> Any:
             if torch.compiler.is_dynamo_compiling() and in_one_graph():
                 return None
             return plain(*arguments)

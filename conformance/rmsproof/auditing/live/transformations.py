@@ -145,14 +145,14 @@ def _glimpsed(leaf: Any) -> Any:
 
 
 def watch_optax(
-    transformation: Any,
+    transformation: object,
     *,
     algorithm: str | None = None,
     rule: str | Path | Rule | None = None,
     dialect: str | Path | Dialect = "reference",
     strict: bool = False,
     min_judged: float = 0.0,
-    **settings: Any,
+    **settings: object,
 ) -> WatchedTransformation:
     """Use this in the transformation's place. The settings are those of `audit`."""
     if not (hasattr(transformation, "init") and hasattr(transformation, "update")):

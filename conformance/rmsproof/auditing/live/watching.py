@@ -225,7 +225,7 @@ class Watch:
         name = group["param_names"][i] if "param_names" in group else usual
         return str(self.names.get(group["params"][i], name))
 
-    def _give_up(self, parameter: Any, name: str, reason: object) -> None:
+    def _give_up(self, parameter: object, name: str, reason: object) -> None:
         self._tracks[parameter] = None
         self.unchecked(f"{name}: {reason}")
 
@@ -321,7 +321,7 @@ class Watch:
         self._report = self._report or self._summary()
         return self._report
 
-    def gathered(self, group: Any = None) -> AuditReport:
+    def gathered(self, group: object = None) -> AuditReport:
         """One report for all ranks of a process group, each of which must call this."""
         import torch.distributed as distributed
 

@@ -29,7 +29,7 @@ SLOTS = {"mean": "m", "accumulator": "v"}
 BEHAVIOURS = ("schedule", "shapes", "tensors", "resume")
 
 
-def _array(values: Any, dtype: str) -> Any:
+def _array(values: object, dtype: str) -> Any:
     wide = np.array(values, np.float64 if dtype == "float64" else np.float32, order="C")
     return mx.array(wide, dtype=getattr(mx, dtype))
 
@@ -95,7 +95,7 @@ class BuiltIn(Mlx):
         return {name: _numpy(state[key]) for name, key in SLOTS.items() if key in state}
 
 
-def adopt(optimizer: Any, algorithm: Algorithm, options: Options) -> Route:
+def adopt(optimizer: object, algorithm: Algorithm, options: Options) -> Route:
     binding = Binding(optimizer, algorithm, options).complete()
     behaviours = [*BEHAVIOURS, *with_one_count(binding)]
     return stateful(Mlx, binding, behaviours, versions={"mlx": mx.__version__})

@@ -20,7 +20,7 @@ from ..driver import Gradients, Group, Optimizer, Route, stateful
 def rmsprop(
     x: Array,
     g: Array,
-    state: dict[str, Any],
+    state: dict[str, object],
     lr: float,
     rho: float,
     eps: float,
@@ -101,7 +101,7 @@ def adam(
 def adamw(
     x: Array,
     g: Array,
-    state: dict[str, Any],
+    state: dict[str, object],
     lr: float,
     beta1: float,
     beta2: float,
@@ -119,7 +119,9 @@ def _descent(x: Array, g: Array, weight_decay: float, maximize: bool) -> Array:
     return g + x.dtype.type(weight_decay) * x if weight_decay else g
 
 
-def _moved(x: Array, direction: Array, state: dict[str, Any], lr: float, momentum: float) -> Array:
+def _moved(
+    x: Array, direction: Array, state: dict[str, object], lr: float, momentum: float
+) -> Array:
     f = x.dtype.type
     if momentum:
         direction = state["buffer"] = f(momentum) * state.get("buffer", f(0)) + direction

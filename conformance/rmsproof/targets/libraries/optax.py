@@ -36,7 +36,7 @@ SLOTS = {
 BEHAVIOURS = ("schedule", "shapes", "tensors", "resume")
 
 
-def adam_or_amsgrad(learning_rate: Any, amsgrad: bool = False, **settings: Any) -> Any:
+def adam_or_amsgrad(learning_rate: object, amsgrad: bool = False, **settings: object) -> Any:
     return (optax.amsgrad if amsgrad else optax.adam)(learning_rate, **settings)
 
 
@@ -97,7 +97,7 @@ class Optax(OnArrays):
             raise Unsupported(f"{lr} cannot be a schedule: {describe(error)}") from None
         return self.binding.call(scheduled)
 
-    def _try(self, keywords: dict[str, Any]) -> None:
+    def _try(self, keywords: dict[str, object]) -> None:
         trial = self.binding.call(keywords)
         _apply(trial, self.params, self.params, self._init(trial))
 
@@ -121,7 +121,7 @@ class Optax(OnArrays):
         return {name: self._leaf(state[k], i) for name, k in self.slots.items() if k in state}
 
     def resume(self) -> None:
-        def reloaded(leaf: Any) -> Any:
+        def reloaded(leaf: object) -> Any:
             return self.arrays.copy(np.asarray(leaf)) if isinstance(leaf, jax.Array) else leaf
 
         self.transformation, self.state = self._new(), jax.tree.map(reloaded, self.state)
@@ -138,7 +138,7 @@ def _route(binding: Binding, options: Options, slots: dict[str, str], paths: lis
     )
 
 
-def adopt(factory: Any, algorithm: Algorithm, options: Options) -> Route:
+def adopt(factory: object, algorithm: Algorithm, options: Options) -> Route:
     return _route(Binding(factory, algorithm, options).complete(), options, {}, [""])
 
 

@@ -17,7 +17,7 @@ OPTIMIZERS = {"rmsprop": paddle.optimizer.RMSProp, "adagrad": paddle.optimizer.A
 BEHAVIOURS = ("schedule", "shapes", "tensors", "absent", "resume")
 
 
-def _tensor(values: Any, dtype: str) -> Any:
+def _tensor(values: object, dtype: str) -> Any:
     return paddle.to_tensor(np.array(values, np.float64, order="C")).astype(dtype)
 
 
@@ -63,7 +63,7 @@ def _route(binding: Binding) -> Route:
     return stateful(Paddle, binding, BEHAVIOURS, versions={"paddle": paddle.__version__})
 
 
-def adopt(optimizer: Any, algorithm: Algorithm, options: Options) -> Route:
+def adopt(optimizer: object, algorithm: Algorithm, options: Options) -> Route:
     return _route(Binding(optimizer, algorithm, options, ["x"]).complete("x"))
 
 

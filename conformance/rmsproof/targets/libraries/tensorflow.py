@@ -129,7 +129,7 @@ def _v1(binding: Binding, paths: list[str]) -> Route:
     return stateful(V1, binding, behaviours, paths=paths, versions={"tensorflow": tf.__version__})
 
 
-def adopt(optimizer: Any, algorithm: Algorithm, options: Options) -> Route:
+def adopt(optimizer: object, algorithm: Algorithm, options: Options) -> Route:
     return _v1(Binding(optimizer, algorithm, options).complete(), [""])
 
 

@@ -59,7 +59,7 @@ class Torch(OnArrays):
             params = [{"params": params}, *map(self._param_group, others)]
         self.optimizer = self._new(first, params)
 
-    def _new(self, group: Group, params: list[Any]) -> Any:
+    def _new(self, group: Group, params: list[object]) -> Any:
         keywords = self.keywords(0, group, x=params) | PATHS.get(self.job.path, {})
         if self.job.tensor_lr:
             lr = np.array(group.lr[0], np.float64 if self.job.widest == "float64" else np.float32)
@@ -163,7 +163,7 @@ def route(
     )
 
 
-def adopt(optimizer: Any, algorithm: Algorithm, options: Options) -> Route:
+def adopt(optimizer: object, algorithm: Algorithm, options: Options) -> Route:
     return route(Binding(optimizer, algorithm, options, ["x"], ["x"]).complete("x"), options)
 
 
