@@ -24,6 +24,7 @@ from .conform.opening import opened
 from .conform.precision import formats_to_check
 from .conform.request import commands, completed, project_request
 from .errors import UsageError
+from .model.foreign import Implementation
 from .model.job import Target
 from .model.options import Asked, Options, Trait, from_keywords
 from .model.report import Report
@@ -34,7 +35,7 @@ FamilyKey = tuple[Algorithm, FormatName, str]
 
 
 def conformance_tests(
-    target: Any = None,
+    target: Implementation = None,
     algorithm: str | Iterable[str] | None = None,
     dtype: object = None,
     dialect: str | Path | None = None,
@@ -67,7 +68,7 @@ def conformance_tests(
     return test
 
 
-def _target_string(implementation: Any) -> str:
+def _target_string(implementation: Implementation) -> str:
     """How the command line would name a function, class or module; in <> if it cannot."""
     name = getattr(implementation, "__name__", "")
     is_module = isinstance(implementation, ModuleType)

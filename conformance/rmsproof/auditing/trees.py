@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 from ..errors import UsageError
+from ..model.foreign import Tree
 
 Entries: TypeAlias = dict[str, Any]  # one tensor's arrays and settings
 
@@ -52,7 +53,7 @@ def _is_tree(value: object) -> bool:
     return isinstance(value, Mapping)
 
 
-def _branches(tree: Any) -> Mapping[Any, Any]:
+def _branches(tree: Tree) -> Mapping[Any, Any]:
     return tree if isinstance(tree, Mapping) else dict(enumerate(tree))
 
 

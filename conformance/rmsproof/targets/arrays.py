@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -12,6 +11,7 @@ from msgspec import Struct
 from rmsproof_spec.formats import BFLOAT16, Array
 
 from ..errors import UsageError
+from ..model.foreign import Native
 from ..model.options import Options
 from .binding import Binding
 
@@ -22,7 +22,7 @@ class Arrays(Struct, frozen=True):
     kind: str = "numpy"
     device: str | None = None
 
-    def copy(self, values: Array) -> Any:
+    def copy(self, values: Array) -> Native:
         """A new array with these values, in their format and with their order of strides."""
         values = np.array(values, order="K")
         if self.kind == "torch":
@@ -69,7 +69,7 @@ def declared_arrays(options: Options, *bindings: Binding) -> Arrays | None:
     )
     annotations = " ".join(str(parameter.annotation) for parameter in data)
     marks = {
-        "torch": ("torch.", "Tensor"),
+        "torch": ("torch.", "Native"),
         "jax": ("jax.", "jnp."),
         "numpy": ("ndarray", "NDArray"),
     }

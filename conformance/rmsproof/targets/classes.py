@@ -17,6 +17,7 @@ from rmsproof_spec.formats import Array, FormatName
 from rmsproof_spec.rules import Algorithm
 
 from ..errors import UsageError
+from ..model.foreign import Native, Tree
 from ..model.job import Job, Offer, Trace, Unsupported
 from ..model.options import Options
 from .aliases import PLURALS
@@ -87,7 +88,7 @@ class PlainClass(Optimizer):
                 first = {i: self.binding.first_state(v, slot) for i, v in self.tensors.items()}
                 self.state = self._packed({i: self.style.arrays.copy(v) for i, v in first.items()})
 
-    def _parameter(self, values: Array) -> Any:
+    def _parameter(self, values: Array) -> Native:
         x = self.style.arrays.copy(values)
         if "g" in self.method.names:
             return x
@@ -100,7 +101,7 @@ class PlainClass(Optimizer):
         facts = {"size": first.size, "shape": first.shape, "dtype": x.dtype}
         self.optimizer = self.binding.call(self.keywords(x=self.params, **facts))
 
-    def _packed(self, arrays: dict[int, object]) -> Any:
+    def _packed(self, arrays: dict[int, object]) -> Tree:
         if self.style.container == "dict":
             return {f"p{i}": array for i, array in arrays.items()}
         return (
@@ -153,7 +154,7 @@ class PlainClass(Optimizer):
             ndim, 1
         )
 
-    def read(self, i: int) -> Any:
+    def read(self, i: int) -> Native:
         if self.style.container == "array":
             return self.x[i] if self.in_turn else self.params
         return self.params[f"p{i}" if self.style.container == "dict" else list(self.x).index(i)]

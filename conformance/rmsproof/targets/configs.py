@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..model.foreign import Native
 from ..model.job import TargetFailure
 from ..model.options import Options
 from .arrays import Arrays, declared_arrays, possible_arrays
@@ -62,7 +63,7 @@ def with_config(bind: Callable[..., Binding], options: Options) -> Binding:
 
 
 def _keys_asked_for(binding: Binding, arrays: Arrays, listed: bool) -> dict[str, Any]:
-    def vector() -> Any:
+    def vector() -> Native:
         values = arrays.copy(np.ones(8, np.float32))
         if arrays.kind == "torch":
             values.grad = values.clone()

@@ -11,6 +11,7 @@ from msgspec import Struct
 from rmsproof_spec.formats import FORMATS, Array, FormatName
 from rmsproof_spec.rules import RULES, Algorithm, Settings
 
+from ..model.foreign import Native
 from ..model.job import Description, Job, Offer, Target, Tensor, Trace, Unsupported
 from .arrays import Arrays, jax_precision
 from .binding import Binding
@@ -37,7 +38,7 @@ class Optimizer(ABC):
     def __init__(self, binding: Binding, job: Job, groups: list[Group]) -> None:
         self.binding, self.job, self.groups = binding, job, groups
         self.tensors = {i: tensor for group in groups for i, tensor in group.tensors.items()}
-        self.x: dict[int, Any] = {}  # the parameters, as the library holds them
+        self.x: dict[int, Native] = {}  # the parameters, as the library holds them
         self.build()
 
     @abstractmethod
@@ -48,10 +49,10 @@ class Optimizer(ABC):
     def step(self, t: int, grads: Gradients) -> None:
         """Round t, from 0. The library gets copies of these gradients; other tensors have none."""
 
-    def read(self, i: int) -> Any:
+    def read(self, i: int) -> Native:
         return self.x[i]
 
-    def exposed(self, i: int) -> Mapping[str, Any]:
+    def exposed(self, i: int) -> Mapping[str, Native]:
         """The slots of the state, as far as it is certain which is which."""
         return {}
 
@@ -97,7 +98,7 @@ class OnArrays(Optimizer):
         super().__init__(binding, job, groups)
 
 
-def dtype_of(array: Any) -> str:
+def dtype_of(array: Native) -> str:
     return str(array.dtype).rpartition(".")[2].lower()
 
 
@@ -163,7 +164,7 @@ def play(job: Job, build: Callable[[Job, list[Group]], Optimizer]) -> list[Trace
     ]
 
 
-def _slot(job: Job, name: str, values: Any, shape: tuple[int, ...]) -> Array:
+def _slot(job: Job, name: str, values: Native, shape: tuple[int, ...]) -> Array:
     """With a value for each element, also where a row has just one."""
     if not RULES[job.algorithm].state[name].per_row or np.shape(values) == shape:
         return numbers(values, shape, f"the {name}")

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from rmsproof_spec.formats import Array
 
+from ..model.foreign import Native, Tree
 from ..model.job import Job, Sparse, TargetFailure, Unsupported
 from .aliases import PLURALS
 from .arrays import Arrays, possible_arrays
@@ -142,12 +143,12 @@ class Kernel(Optimizer):
             self._buffer(self.binding.first_state(v, slot), role) for v in self.tensors.values()
         ]
 
-    def _own_state(self) -> Any:
+    def _own_state(self) -> Tree:
         if self.manner.state == "tuple":
             return self._packed(list(zip(*map(self._first, _kept(self.binding)), strict=True)))
         return self._packed([{} if self.manner.state == "dict" else None for _ in self.tensors])
 
-    def _buffer(self, values: Array, role: str) -> Any:
+    def _buffer(self, values: Array, role: str) -> Native:
         per_row = role != "x" and self.binding.rule.by_rows
         self.buffers.append(
             Guarded(self.arrays, values if per_row else self._laid_out(values), role)
@@ -164,7 +165,7 @@ class Kernel(Optimizer):
         sparse = any(tensor.sparse for tensor in self.tensors.values())
         return sparse or self.binding.required(self.binding.names.get("indices", ""))
 
-    def _packed(self, each: list[object]) -> Any:
+    def _packed(self, each: list[object]) -> Tree:
         if self.manner.form == "dict":
             return {f"p{i}": one for i, one in zip(self.tensors, each, strict=True)}
         if self.manner.form != "list" and len(each) > 1:
@@ -193,7 +194,7 @@ class Kernel(Optimizer):
             for gradient, g in zip(gradients, values, strict=True):
                 require_intact(gradient.inner, g)
 
-    def _counter(self, t: int) -> Any:
+    def _counter(self, t: int) -> Native:
         count, name = t if self.manner.counts else t + 1, self.binding.names.get("t", "")
         if self.manner.form != "list" or not name.endswith(("s", "list")):
             return count
@@ -234,20 +235,20 @@ class Kernel(Optimizer):
         self.held |= {role: stored[role] for role in self.held if role in stored}
         return stored.get("t", count)
 
-    def _of(self, role: str, i: int) -> Any:
+    def _of(self, role: str, i: int) -> Native:
         held = self.held[role]
         if self.manner.form == "dict":
             return held[f"p{i}"]
         return held[list(self.tensors).index(i)] if self.manner.form == "list" else held
 
-    def _as_given(self, role: str, i: int) -> Any:
+    def _as_given(self, role: str, i: int) -> Native:
         x = self.tensors[i].x
         return numbers(self._of(role, i), self._laid_out(x).shape, role).reshape(x.shape)
 
-    def read(self, i: int) -> Any:
+    def read(self, i: int) -> Native:
         return self._as_given("x", i)
 
-    def exposed(self, i: int) -> dict[str, Any]:
+    def exposed(self, i: int) -> dict[str, Native]:
         if self.manner.state != "slots":
             return {}
         kept = {role: slot for role, slot in _kept(self.binding).items() if role in self.held}

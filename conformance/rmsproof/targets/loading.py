@@ -13,6 +13,7 @@ from typing import Any
 from rmsproof_spec.rules import RULES, Algorithm
 
 from ..errors import UsageError
+from ..model.foreign import Implementation
 from . import libraries
 from .aliases import plain
 from .calls import describe
@@ -20,7 +21,7 @@ from .calls import describe
 BUILT_IN = tuple(module.name for module in pkgutil.iter_modules(libraries.__path__))
 
 
-def load(target: str) -> Any:
+def load(target: str) -> Implementation:
     """file.py or package.module, either with :NAME."""
     place, colon, name = target.rpartition(":")
     if not colon or target.endswith(".py"):

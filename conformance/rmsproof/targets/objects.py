@@ -5,13 +5,13 @@ import sys
 import warnings
 from importlib import import_module
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 
 from rmsproof_spec.rules import Algorithm
 
 from ..errors import UsageError
+from ..model.foreign import Implementation
 from ..model.job import TargetFailure
 from ..model.options import Options
 from . import libraries
@@ -87,7 +87,7 @@ def _is_optax(factory: Binding, options: Options) -> bool:
     return True
 
 
-def _made(factory: Binding) -> Any:
+def _made(factory: Binding) -> Implementation:
     job = easy_job(factory.algorithm, "float32", 8)
     (tensor,) = job.tensors
     x = Arrays("torch" if "torch" in sys.modules else "numpy").copy(tensor.x)

@@ -5,6 +5,8 @@ from contextlib import suppress
 from inspect import Parameter
 from typing import Any
 
+from ..model.foreign import Implementation
+
 POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
@@ -44,7 +46,7 @@ def layers_of(function: object, skip: int) -> tuple[list[dict[str, Parameter]], 
     return layers, not bases and any(p.kind is Parameter.VAR_KEYWORD for p in current)
 
 
-def undecorated(function: object) -> Any:
+def undecorated(function: object) -> Implementation:
     """A decorator that forgoes `functools.wraps` still holds the function that it passes all to."""
     seen = [function]
     with suppress(TypeError, ValueError):  # compiled code, or a closure that is not yet complete
@@ -57,7 +59,7 @@ def undecorated(function: object) -> Any:
     return seen[-1]
 
 
-def _held(function: Any) -> list[Any]:
+def _held(function: Implementation) -> list[Any]:
     """The Python functions in its closure, or else in its attributes if it is a callable object."""
     if inspect.isfunction(function):
         held = inspect.getclosurevars(function).nonlocals
@@ -68,5 +70,5 @@ def _held(function: Any) -> list[Any]:
     return [value for value in held.values() if inspect.isfunction(value)]
 
 
-def _parameters(function: Any) -> list[Parameter]:
+def _parameters(function: Implementation) -> list[Parameter]:
     return list(inspect.signature(function).parameters.values())

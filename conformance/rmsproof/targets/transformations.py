@@ -6,6 +6,7 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
+from ..model.foreign import Implementation, Native, Tree
 from ..model.job import Job, Offer, Trace, Unsupported
 from ..model.options import Options
 from .arrays import Arrays, declared_arrays, possible_arrays
@@ -15,7 +16,7 @@ from .discovery import Discovery
 from .driver import USUAL_FORMATS, Gradients, Group, Optimizer, Route, play
 
 
-def functions_of(made: Any) -> tuple[Any, ...]:
+def functions_of(made: Implementation) -> tuple[Any, ...]:
     """Its two or three functions, if it is such a thing."""
     if isinstance(made, tuple):
         return made if len(made) in (2, 3) and all(map(callable, made)) else ()
@@ -61,12 +62,12 @@ class Transformation(Optimizer):
         self.params = self._tree({i: tensor.x for i, tensor in self.tensors.items()})
         self.state = init(self.params)
 
-    def _tree(self, arrays: Mapping[int, Any]) -> Any:
+    def _tree(self, arrays: Mapping[int, Native]) -> Tree:
         """One tensor goes bare, and several in a dictionary."""
         leaves = {f"p{i}": self.arrays.copy(array) for i, array in arrays.items()}
         return leaves if len(self.tensors) > 1 else leaves.popitem()[1]
 
-    def _leaf(self, tree: Any, i: int) -> Any:
+    def _leaf(self, tree: Tree, i: int) -> Native:
         return tree[f"p{i}"] if len(self.tensors) > 1 else tree
 
     def step(self, t: int, grads: Gradients) -> None:
@@ -80,7 +81,7 @@ class Transformation(Optimizer):
                 if "inplace" not in inspect.signature(self.update).parameters:  # it says so itself
                     raise
 
-    def _update(self, t: int, grads: Any) -> None:
+    def _update(self, t: int, grads: Tree) -> None:
         takes = inspect.signature(self.update).parameters
         if self.get:
             self.state = self.update(*(t, grads, self.state)[len(takes) == 2 :])
@@ -95,7 +96,7 @@ class Transformation(Optimizer):
         else:
             self.params = self.params + updates
 
-    def read(self, i: int) -> Any:
+    def read(self, i: int) -> Native:
         return self._leaf(self.params, i)
 
     def resume(self) -> None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from rmsproof_spec.rules import Algorithm
 
 from ..errors import UsageError
+from ..model.foreign import Implementation, Native
 from ..model.job import Job, Sparse, Unsupported
 from ..model.options import Options
 from .arrays import Arrays, declared_arrays
@@ -40,7 +41,7 @@ class Wrapper:
 class Wrapped(Optimizer):
     def __init__(
         self,
-        cls: Any,
+        cls: Implementation,
         arrays: Arrays,
         step: Binding,
         binding: Binding,
@@ -59,7 +60,7 @@ class Wrapped(Optimizer):
     def join(self, group: Group) -> None:
         self._give(group, self.wrapper.add)
 
-    def _give(self, group: Group, method: Any) -> None:
+    def _give(self, group: Group, method: Implementation) -> None:
         for i, tensor in group.tensors.items():
             self.x.setdefault(i, self.arrays.copy(tensor.x))
         self.binding.call(self.keywords(0, group, x=[self.x[i] for i in group.tensors]), method)
@@ -78,7 +79,7 @@ class Wrapped(Optimizer):
             if not isinstance(g, Sparse):
                 require_intact(given[i], g)
 
-    def _copy(self, g: Any) -> Any:
+    def _copy(self, g: Native) -> Any:
         if isinstance(g, Sparse):
             return Sparse(self.arrays.copy(g.rows), self.arrays.copy(g.values))
         return self.arrays.copy(g)
@@ -92,7 +93,7 @@ class Wrapped(Optimizer):
         self.wrapper.load(saved)
 
 
-def wrapper_route(cls: Any, algorithm: Algorithm, options: Options) -> Route:
+def wrapper_route(cls: Implementation, algorithm: Algorithm, options: Options) -> Route:
     if missing := [name for name in ("build", "step") if not hasattr(cls, name)]:
         raise UsageError(f"{cls.__name__} has no {' or '.join(missing)} method")
     if hasattr(cls, "save") != hasattr(cls, "load"):

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import torch
 
 from ...errors import UsageError
+from ...model.foreign import Implementation
 
 
 class Listener(Protocol):
@@ -22,7 +23,7 @@ class Listener(Protocol):
     def unchecked(self, reason: str) -> None: ...
 
 
-def innermost(optimizer: object) -> Any:
+def innermost(optimizer: object) -> Implementation:
     """The optimizer that takes the steps, inside wrappers such as Lookahead."""
     seen = [optimizer]
     while True:
@@ -41,7 +42,7 @@ def innermost(optimizer: object) -> Any:
 class Hooks:
     """Nearest to the step itself, inside any hooks of the user's own."""
 
-    def __init__(self, optimizer: Any, listener: Listener) -> None:
+    def __init__(self, optimizer: Implementation, listener: Listener) -> None:
         self.optimizer, self.listener = optimizer, listener
         self._frame: FrameType | None = None  # of the outermost `step` that is under way
         self._again = self._uncompiled(listener.before)
@@ -88,7 +89,9 @@ class Hooks:
 
         return hook
 
-    def _before(self, optimizer: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    def _before(
+        self, optimizer: Implementation, args: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Any:
         step = frame = _step_frame()
         while self._frame and frame.f_back:
             if (frame := frame.f_back) is self._frame:
@@ -111,7 +114,7 @@ class Hooks:
             return (args[0], evaluated, *args[2:]), keywords
         return args, keywords | {"closure": evaluated}
 
-    def _after(self, optimizer: Any, args: Any, keywords: Any) -> None:
+    def _after(self, optimizer: Implementation, args: Any, keywords: Any) -> None:
         if _step_frame() is self._frame:
             self._frame = None
             self.listener.after()

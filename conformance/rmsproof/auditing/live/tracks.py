@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from rmsproof_spec.deviations import Formula
 from rmsproof_spec.formats import FORMATS, Array
 from rmsproof_spec.rules import Rule, Settings, begin
 
+from ...model.foreign import Native
 from ...model.observation import Observation
 from ..explaining import ROUNDS_AFTER, sampled_columns
 from ..judging import Judge, Plan, Schedule, after_key, before_key, judge_for
@@ -47,12 +47,12 @@ class Track:
     rounds = 1  # that its rows hold
 
     def __init__(
-        self, name: str, parameter: Any, rule: Rule, state: Mapping[str, Any], own_state: bool
+        self, name: str, parameter: Native, rule: Rule, state: Mapping[str, Native], own_state: bool
     ) -> None:
         self.name, self.parameter, self.rule, self.own_state = name, parameter, rule, own_state
         values = local(parameter)
         self.dtype, self.shape, self.size = values.dtype, tuple(values.shape), values.numel()
-        plain = type(values.data) is torch.Tensor and values.layout == torch.strided
+        plain = type(values.data) is torch.Native and values.layout == torch.strided
         if self.dtype not in _FORMATS or not plain or values.is_meta:
             raise Unwatchable(f"it is not a plain dense tensor of {', '.join(FORMATS)}")
         self.format = _FORMATS[self.dtype]
@@ -61,7 +61,7 @@ class Track:
         self.fresh = not state or bool(state.get("step", 1) == 0)  # it has yet to be stepped
         self.had_state = False  # after the last step
         self.taken = 0  # earlier steps
-        self.copies: dict[str, tuple[Any, Array]] = {}  # each as a tensor, and as a row
+        self.copies: dict[str, tuple[Native, Array]] = {}  # each as a tensor, and as a row
         self.rows: dict[str, Array] = {}  # the streams of the step under way
         self.carried: dict[Plan, list[list[Array]]] = {}  # by strip, where no state is exposed
         self.samples: list[Sample] = []
@@ -81,7 +81,12 @@ class Track:
     # ---- Around the optimizer's step
 
     def before(
-        self, state: Mapping[str, Any], lr: float, settings: Settings, forms: Forms, seedable: bool
+        self,
+        state: Mapping[str, Native],
+        lr: float,
+        settings: Settings,
+        forms: Forms,
+        seedable: bool,
     ) -> None:
         """Unless it is `seedable`, a first step is held to the declared start."""
         self.lr, self.settings, self.extensions = lr, settings, self.rule.extensions(settings)
@@ -101,7 +106,7 @@ class Track:
         if not self.fresh:
             self.rows |= {before_key(slot): row for slot, row in exposed.items()}
 
-    def after(self, state: Mapping[str, Any]) -> Glimpse | None:
+    def after(self, state: Mapping[str, Native]) -> Glimpse | None:
         self.rows["after"] = self._view("after", local(self.parameter))
         if "g" not in self.rows:
             return None
@@ -110,13 +115,13 @@ class Track:
         self.rows |= {after_key(slot): row for slot, row in exposed.items()}
         return self._glimpse(state, exposed)
 
-    def missed(self, state: Mapping[str, Any]) -> None:
+    def missed(self, state: Mapping[str, Native]) -> None:
         """After a step that was not watched."""
         if self.parameter.grad is not None:
             self.fresh, self.had_state = False, bool(state)
             self.taken, self.carried = self.taken + 1, {}
 
-    def _glimpse(self, state: Mapping[str, Any], rows: Mapping[str, Array]) -> Glimpse:
+    def _glimpse(self, state: Mapping[str, Native], rows: Mapping[str, Array]) -> Glimpse:
         count = int(state["step"]) if "step" in state else None
         parts = {slot: glimpsed(row) for slot, row in rows.items()}
         return Glimpse((self.shape, self.order), bool(state), count, parts)
@@ -185,17 +190,17 @@ class Track:
 
     # ---- Tensors as rows
 
-    def _exposed(self, state: Mapping[str, Any]) -> dict[str, Any]:
+    def _exposed(self, state: Mapping[str, Native]) -> dict[str, Native]:
         """The parts of the state that are there under usual names."""
         alike = {
             key: part
             for key, v in (state.items() if self.own_state else ())
-            if isinstance(v, torch.Tensor) and v.dtype in _FORMATS
+            if isinstance(v, torch.Native) and v.dtype in _FORMATS
             if (part := local(v)).shape == self.shape
         }
         return {slot: alike[key] for slot, key in _state_keys(self.rule, tuple(alike)).items()}
 
-    def _copy(self, name: str, values: Any) -> Array:
+    def _copy(self, name: str, values: Native) -> Array:
         ordered = self._ordered(values)
         if name not in self.copies or self.copies[name][0].dtype != values.dtype:
             with torch.inference_mode(False):
@@ -204,35 +209,35 @@ class Track:
         self.copies[name][0].copy_(ordered)
         return self.copies[name][1]
 
-    def _view(self, name: str, values: Any) -> Array:
+    def _view(self, name: str, values: Native) -> Array:
         ordered = self._ordered(values)
         readable = ordered.is_cpu and ordered.is_contiguous()
         return _row(ordered) if readable else self._copy(name, values)
 
-    def _ordered(self, values: Any) -> Any:
+    def _ordered(self, values: Native) -> Native:
         if _is_freed(values):
             raise Unwatchable("its storage, or that of its state, is freed around the step")
         return values.permute(self.order) if self.order else values
 
 
-def local(tensor: Any) -> Any:
+def local(tensor: Native) -> Native:
     """This process's shard of a DTensor."""
     return tensor.to_local() if hasattr(tensor, "to_local") else tensor
 
 
-def is_absent(parameter: Any) -> bool:
+def is_absent(parameter: Native) -> bool:
     """Whether it is lazy and has yet to be made, or is offloaded."""
     if torch.nn.parameter.is_lazy(parameter):
         return True
     return parameter.layout == torch.strided and _is_freed(local(parameter))
 
 
-def _is_freed(tensor: Any) -> bool:
+def _is_freed(tensor: Native) -> bool:
     """Offloading leaves the shape, and nothing to read."""
     return not tensor.untyped_storage().nbytes()
 
 
-def _row(tensor: Any) -> Array:
+def _row(tensor: Native) -> Array:
     """NumPy is handed the bits, as it takes no bfloat16. `numpy()` would pin the storage for good."""
     bits = tensor.detach().view(1, -1).view(_BITS[tensor.element_size()])
     return np.from_dlpack(bits).view(_FORMATS[tensor.dtype].dtype)

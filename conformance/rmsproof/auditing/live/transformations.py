@@ -18,6 +18,7 @@ from rmsproof_spec.formats import FORMATS, Array
 from rmsproof_spec.rules import Rule, Settings
 
 from ...errors import UsageError
+from ...model.foreign import Implementation, Native, Tree
 from .. import explaining
 from ..judging import Plan, Schedule, judge_for
 from ..report import AuditReport, TalliedTensor, reported
@@ -34,10 +35,10 @@ class WatchedTransformation:
 
     def __init__(
         self,
-        inner: Any,
+        inner: Implementation,
         rule: Rule,
         dialect: Dialect,
-        lr: Any,
+        lr: Native,
         settings: Settings,
         strict: bool,
         min_judged: float,
@@ -56,7 +57,9 @@ class WatchedTransformation:
         self._rounds, self._taken, self._unchecked = 0, 0, ""
         self._lock = threading.Lock()
 
-    def update(self, grads: Any, state: Any, params: Any = None, **extra: Any) -> tuple[Any, Any]:
+    def update(
+        self, grads: Tree, state: Tree, params: Tree = None, **extra: Any
+    ) -> tuple[Any, Any]:
         import jax
 
         updates, after = self._update(grads, state, params, **extra)
@@ -72,7 +75,9 @@ class WatchedTransformation:
             self._unchecked = f"the update cannot be watched: {error!r}"
         return updates, after
 
-    def _heard(self, names: list[str], equal: Any, before: Any, after: Any, *trees: Any) -> None:
+    def _heard(
+        self, names: list[str], equal: Any, before: Native, after: Native, *trees: Tree
+    ) -> None:
         with self._lock:
             found, left = ([np.asarray(v).tobytes() for v in state] for state in (before, after))
             if found != self._left:
@@ -140,7 +145,7 @@ class WatchedTransformation:
         return explaining.explained(report, tensors, formula, seen)
 
 
-def _glimpsed(leaf: Any) -> Any:
+def _glimpsed(leaf: Native) -> Native:
     return leaf.ravel()[:: leaf.size // GLIMPSED | 1] if hasattr(leaf, "ravel") else leaf
 
 

@@ -16,6 +16,7 @@ from rmsproof_spec.dialects import Dialect
 from rmsproof_spec.rules import Rule
 
 from ...errors import UsageError
+from ...model.foreign import Implementation, Native
 from ...render.summary import some
 from .. import explaining
 from ..report import AuditReport, TalliedTensor, reported
@@ -79,7 +80,12 @@ class Watch:
     """Judges each step from its making until `close`, or the end of its `with` block."""
 
     def __init__(
-        self, outer: Any, optimizer: Any, groups: Groups, demands: Demands, model: Any
+        self,
+        outer: Implementation,
+        optimizer: Implementation,
+        groups: Groups,
+        demands: Demands,
+        model: Implementation,
     ) -> None:
         import torch
 
@@ -95,10 +101,10 @@ class Watch:
         self._start_is_free = not (convention.start or "start" in groups.given)
         self.names = {p: name for name, p in model.named_parameters()} if model is not None else {}
         self.rounds = 0
-        self._tracks: dict[Any, Track | None] = {}  # None: it cannot be judged
+        self._tracks: dict[Native, Track | None] = {}  # None: it cannot be judged
         self._tallies: dict[_Account, Tally] = defaultdict(Tally)
         self._stepping: list[Track] = []
-        self._left: dict[Any, Glimpse] = {}  # by parameter, as the last step left its state
+        self._left: dict[Native, Glimpse] = {}  # by parameter, as the last step left its state
         self._changes: dict[tuple[int, How], dict[str, None]] = defaultdict(dict)
         self._unchecked, self._broken, self._failed = "", False, False
         self._report: AuditReport | None = None
@@ -205,7 +211,7 @@ class Watch:
                 except Unwatchable as reason:
                     self._give_up(p, self._name(position, i), reason)
 
-    def _track(self, position: int, i: int, state: Mapping[str, Any]) -> "Track | None":
+    def _track(self, position: int, i: int, state: Mapping[str, Native]) -> "Track | None":
         p = self.optimizer.param_groups[position]["params"][i]
         if (track := self._tracks.get(p)) and not track.is_current():
             track.release()
@@ -381,9 +387,9 @@ def _warn(message: str) -> None:
 
 
 def watch(
-    optimizer: Any,
+    optimizer: Implementation,
     *,
-    model: Any = None,
+    model: Implementation = None,
     algorithm: str | None = None,
     rule: str | Path | Rule | None = None,
     dialect: str | Path | Dialect = "reference",

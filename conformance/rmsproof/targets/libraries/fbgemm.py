@@ -1,7 +1,5 @@
 """FBGEMM's embedding tables on the CPU, whose backward pass takes the row-wise AdaGrad step."""
 
-from typing import Any
-
 import fbgemm_gpu
 import numpy as np
 import torch
@@ -10,6 +8,7 @@ from msgspec.structs import replace
 
 from rmsproof_spec.rules import Algorithm
 
+from ...model.foreign import Native
 from ...model.job import Sparse
 from ...model.options import Options
 from ..binding import Binding
@@ -56,11 +55,11 @@ class Tables(Optimizer):
         pooled = self.optimizer(torch.tensor(indices), torch.tensor(np.cumsum(sizes)))
         pooled.backward(torch.tensor(np.hstack(padded, dtype=np.float32)))
 
-    def exposed(self, i: int) -> dict[str, Any]:
+    def exposed(self, i: int) -> dict[str, Native]:
         return {"accumulator": self.sums[i]}
 
 
-def _as_rows(g: Any) -> Sparse:
+def _as_rows(g: Native) -> Sparse:
     return g if isinstance(g, Sparse) else Sparse(np.arange(len(g)), g)
 
 

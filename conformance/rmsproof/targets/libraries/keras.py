@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from rmsproof_spec.rules import Algorithm
 
+from ...model.foreign import Implementation, Native
 from ...model.job import Job, Trace
 from ...model.options import Options
 from ..arrays import Arrays
@@ -68,7 +69,7 @@ class Keras(Optimizer):
             for name, values in tensor.state.items():
                 self._variable(name, i).assign(self._tensor(values))
 
-    def _tensor(self, values: Any) -> Any:
+    def _tensor(self, values: Native) -> Native:
         copy = Arrays("torch" if BACKEND == "torch" else "numpy").copy(values)
         return keras.ops.convert_to_tensor(copy, self.job.dtype)
 
@@ -89,7 +90,7 @@ class Keras(Optimizer):
         for i, g in grads.items():
             require_intact(given[i], g)
 
-    def _apply_compiled(self, grads: list[Any]) -> None:
+    def _apply_compiled(self, grads: list[Native]) -> None:
         """As `fit` does on JAX. The learning rate is a variable, and all else a constant."""
         state, x = self.optimizer.variables, list(self.x.values())
         constants = self.keywords() | {self.binding.names["lr"]: None}
@@ -100,18 +101,18 @@ class Keras(Optimizer):
         for variable, value in zip([*x, *state], [*new_x, *new_state], strict=True):
             variable.assign(value)
 
-    def read(self, i: int) -> Any:
+    def read(self, i: int) -> Native:
         return self.x[i].value
 
-    def _variable(self, slot: str, i: int) -> Any:
+    def _variable(self, slot: str, i: int) -> Native:
         return getattr(self.optimizer, self.slots[slot])[list(self.x).index(i)]
 
-    def exposed(self, i: int) -> dict[str, Any]:
+    def exposed(self, i: int) -> dict[str, Native]:
         kept = (name for name, key in self.slots.items() if hasattr(self.optimizer, key))
         return {name: self._variable(name, i).value for name in kept}
 
     def resume(self) -> None:
-        saved: dict[str, Any] = {}
+        saved: dict[str, Native] = {}
         self.optimizer.save_own_variables(saved)
         self._construct()
         self.optimizer.load_own_variables(saved)
@@ -145,7 +146,7 @@ def _route(binding: Binding, slots: dict[str, str], paths: list[str]) -> Route:
     return replace(route, run=run, offer=replace(route.offer, binding=f"{binding}, on {BACKEND}"))
 
 
-def adopt(optimizer: Any, algorithm: Algorithm, options: Options) -> Route:
+def adopt(optimizer: Implementation, algorithm: Algorithm, options: Options) -> Route:
     return _route(Binding(optimizer, algorithm, options).complete(), {}, [""])
 
 

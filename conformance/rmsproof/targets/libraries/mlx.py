@@ -12,6 +12,7 @@ from mlx.utils import tree_map
 from rmsproof_spec.dialects import Declared
 from rmsproof_spec.rules import Algorithm
 
+from ...model.foreign import Native, Tree
 from ...model.options import Options
 from ..binding import Binding
 from ..calls import require_intact
@@ -29,12 +30,12 @@ SLOTS = {"mean": "m", "accumulator": "v"}
 BEHAVIOURS = ("schedule", "shapes", "tensors", "resume")
 
 
-def _array(values: object, dtype: str) -> Any:
+def _array(values: object, dtype: str) -> Native:
     wide = np.array(values, np.float64 if dtype == "float64" else np.float32, order="C")
     return mx.array(wide, dtype=getattr(mx, dtype))
 
 
-def _numpy(array: Any) -> Any:
+def _numpy(array: Native) -> Any:
     return np.array(array.astype(mx.float32) if array.dtype == mx.bfloat16 else array)
 
 
@@ -42,7 +43,7 @@ def _numpy(array: Any) -> Any:
 def _compiled(algorithm: Algorithm) -> Any:
     """The settings are inputs, so one compilation serves them all."""
 
-    def step(settings: dict[str, Any], state: Any, grads: Any, x: Any) -> Any:
+    def step(settings: dict[str, Any], state: Tree, grads: Tree, x: Native) -> Tree:
         optimizer = OPTIMIZERS[algorithm](0.0)
         vars(optimizer).update(settings)
         optimizer.state = state
@@ -74,7 +75,7 @@ class Mlx(Optimizer):
         for i, g in grads.items():
             require_intact(_numpy(given[f"p{i}"]), g)
 
-    def read(self, i: int) -> Any:
+    def read(self, i: int) -> Native:
         return _numpy(self.params[f"p{i}"])
 
     def resume(self) -> None:
@@ -90,7 +91,7 @@ class BuiltIn(Mlx):
             for name, values in tensor.state.items():
                 self.optimizer.state[f"p{i}"][SLOTS[name]] = _array(values, self.job.dtype)
 
-    def exposed(self, i: int) -> dict[str, Any]:
+    def exposed(self, i: int) -> dict[str, Native]:
         state = self.optimizer.state[f"p{i}"]
         return {name: _numpy(state[key]) for name, key in SLOTS.items() if key in state}
 

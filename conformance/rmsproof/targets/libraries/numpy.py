@@ -4,13 +4,13 @@ It shares no code with the specification, so that checking it means something.
 """
 
 from copy import deepcopy
-from typing import Any
 
 import numpy as np
 
 from rmsproof_spec.formats import Array
 from rmsproof_spec.rules import Algorithm
 
+from ...model.foreign import Native
 from ...model.job import FEATURES, Sparse
 from ...model.options import Options
 from ..binding import Binding
@@ -42,7 +42,7 @@ def rmsprop(
 def adagrad(
     x: Array,
     g: Array,
-    state: dict[str, Any],
+    state: dict[str, Native],
     lr: float,
     eps: float,
     momentum: float = 0.0,
@@ -61,7 +61,7 @@ def adagrad(
 def rowwise_adagrad(
     x: Array,
     g: Array,
-    state: dict[str, Any],
+    state: dict[str, Native],
     lr: float,
     eps: float,
     lr_decay: float = 0.0,
@@ -78,7 +78,7 @@ def rowwise_adagrad(
 def adam(
     x: Array,
     g: Array,
-    state: dict[str, Any],
+    state: dict[str, Native],
     lr: float,
     beta1: float,
     beta2: float,
@@ -139,7 +139,7 @@ OPTIMIZERS = {
 
 class Builtin(Optimizer):
     def build(self) -> None:
-        self.states: dict[int, dict[str, Any]] = {}
+        self.states: dict[int, dict[str, Native]] = {}
         for group in self.groups:
             self.join(group)
 
@@ -159,7 +159,7 @@ class Builtin(Optimizer):
                     self.keywords(t, group, x=x, g=g, state=self.states[i])
                 )
 
-    def exposed(self, i: int) -> dict[str, Any]:
+    def exposed(self, i: int) -> dict[str, Native]:
         return {name: v for name, v in self.states[i].items() if name == "accumulator"}
 
     def resume(self) -> None:

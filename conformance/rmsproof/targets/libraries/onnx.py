@@ -9,6 +9,7 @@ from onnx.reference import ReferenceEvaluator
 
 from rmsproof_spec.rules import Algorithm
 
+from ...model.foreign import Native
 from ...model.options import Options
 from ..binding import Binding
 from ..calls import require_intact
@@ -55,7 +56,7 @@ class Onnx(Optimizer):
         for k, i in enumerate(self.x):
             require_intact(feeds[f"G{k}"], grads[i])
 
-    def exposed(self, i: int) -> dict[str, Any]:
+    def exposed(self, i: int) -> dict[str, Native]:
         return {"accumulator": self.sums[i]}
 
 

@@ -12,6 +12,7 @@ import optax
 from rmsproof_spec.dialects import Declared
 from rmsproof_spec.rules import Algorithm
 
+from ...model.foreign import Implementation, Native, Tree
 from ...model.job import Unsupported
 from ...model.options import Options
 from ..arrays import Arrays
@@ -36,7 +37,9 @@ SLOTS = {
 BEHAVIOURS = ("schedule", "shapes", "tensors", "resume")
 
 
-def adam_or_amsgrad(learning_rate: object, amsgrad: bool = False, **settings: object) -> Any:
+def adam_or_amsgrad(
+    learning_rate: object, amsgrad: bool = False, **settings: object
+) -> Implementation:
     return (optax.amsgrad if amsgrad else optax.adam)(learning_rate, **settings)
 
 
@@ -47,7 +50,7 @@ vars(adam_or_amsgrad)["__signature__"] = _ADAM.replace(
 )
 
 
-def _apply(transformation: Any, x: Any, g: Any, state: Any) -> Any:
+def _apply(transformation: Implementation, x: Native, g: Native, state: Tree) -> Tree:
     update = transformation.update if hasattr(transformation, "update") else transformation[1]
     updates, state = update(g, state, x)
     return optax.apply_updates(x, updates), state
@@ -57,7 +60,9 @@ _entry = jax.jit(getitem)  # far quicker than indexing eagerly
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def _apply_compiled(factory: Any, flags: Any, numbers: Any, x: Any, g: Any, state: Any) -> Any:
+def _apply_compiled(
+    factory: Implementation, flags: Any, numbers: Tree, x: Native, g: Native, state: Tree
+) -> Tree:
     """The settings are traced, as under `inject_hyperparams`, so one compilation serves them all."""
     return _apply(factory(**dict(flags), **numbers), x, g, state)
 
@@ -72,19 +77,19 @@ class Optax(OnArrays):
                 given = self._tree({i: tensor.state[name] for i, tensor in self.tensors.items()})
                 self.state = (self.state[0]._replace(**{key: given}), *self.state[1:])
 
-    def _tree(self, values: dict[int, Any], arrays: Arrays | None = None) -> Any:
+    def _tree(self, values: dict[int, Native], arrays: Arrays | None = None) -> Tree:
         """One tensor goes bare, and several in a dictionary."""
         leaves = {f"p{i}": (arrays or self.arrays).copy(v) for i, v in values.items()}
         return leaves if len(self.tensors) > 1 else leaves.popitem()[1]
 
-    def _leaf(self, tree: Any, i: int) -> Any:
+    def _leaf(self, tree: Tree, i: int) -> Native:
         return tree[f"p{i}"] if len(self.tensors) > 1 else tree
 
-    def _init(self, transformation: Any) -> Any:
+    def _init(self, transformation: Implementation) -> Tree:
         init = transformation.init if hasattr(transformation, "init") else transformation[0]
         return init(self.params)
 
-    def _new(self) -> Any:
+    def _new(self) -> Implementation:
         rates, lr = self.groups[0].lr, self.binding.names["lr"]
         if len(set(rates)) == 1 or self.job.path == "jit":
             return self.binding.call(self.keywords())
@@ -113,15 +118,15 @@ class Optax(OnArrays):
             given = self._tree(grads)
             self.params, self.state = _apply(self.transformation, self.params, given, self.state)
 
-    def read(self, i: int) -> Any:
+    def read(self, i: int) -> Native:
         return self._leaf(self.params, i)
 
-    def exposed(self, i: int) -> dict[str, Any]:
+    def exposed(self, i: int) -> dict[str, Native]:
         state = self.state[0]._asdict() if self.slots else {}
         return {name: self._leaf(state[k], i) for name, k in self.slots.items() if k in state}
 
     def resume(self) -> None:
-        def reloaded(leaf: object) -> Any:
+        def reloaded(leaf: object) -> Native:
             return self.arrays.copy(np.asarray(leaf)) if isinstance(leaf, jax.Array) else leaf
 
         self.transformation, self.state = self._new(), jax.tree.map(reloaded, self.state)

@@ -7,6 +7,7 @@ import paddle
 
 from rmsproof_spec.rules import Algorithm
 
+from ...model.foreign import Native
 from ...model.options import Options
 from ..binding import Binding
 from ..calls import require_intact
@@ -17,11 +18,11 @@ OPTIMIZERS = {"rmsprop": paddle.optimizer.RMSProp, "adagrad": paddle.optimizer.A
 BEHAVIOURS = ("schedule", "shapes", "tensors", "absent", "resume")
 
 
-def _tensor(values: object, dtype: str) -> Any:
+def _tensor(values: object, dtype: str) -> Native:
     return paddle.to_tensor(np.array(values, np.float64, order="C")).astype(dtype)
 
 
-def _numpy(tensor: Any) -> Any:
+def _numpy(tensor: Native) -> Any:
     return tensor.detach().astype("float64").numpy()
 
 
@@ -48,7 +49,7 @@ class Paddle(Optimizer):
         for i, g in grads.items():
             require_intact(_numpy(self.x[i].grad), g)
 
-    def read(self, i: int) -> Any:
+    def read(self, i: int) -> Native:
         return _numpy(self.x[i])
 
     def resume(self) -> None:

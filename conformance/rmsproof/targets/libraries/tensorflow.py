@@ -9,6 +9,7 @@ import tensorflow as tf
 from rmsproof_spec.dialects import DIALECTS
 from rmsproof_spec.rules import Algorithm
 
+from ...model.foreign import Native, Tree
 from ...model.job import Sparse, Unsupported
 from ...model.options import Options
 from ..binding import Binding
@@ -22,7 +23,7 @@ OPTIMIZERS = {
 }
 
 
-def _apply(op: str, g: Any, variables: dict[str, Any], **settings: Any) -> None:
+def _apply(op: str, g: Native, variables: dict[str, Native], **settings: Any) -> None:
     inputs = {name: variable.handle for name, variable in variables.items()} | settings
     if isinstance(g, tf.IndexedSlices):
         getattr(tf.raw_ops, f"ResourceSparse{op}")(grad=g.values, indices=g.indices, **inputs)
@@ -31,7 +32,14 @@ def _apply(op: str, g: Any, variables: dict[str, Any], **settings: Any) -> None:
 
 
 def ApplyRMSProp(
-    x: Any, g: Any, state: Any, lr: Any, rho: Any, epsilon: Any, momentum: Any, centered: bool
+    x: Native,
+    g: Native,
+    state: Tree,
+    lr: Native,
+    rho: Native,
+    epsilon: Native,
+    momentum: Native,
+    centered: bool,
 ) -> None:
     op, variables = "ApplyRMSProp", {"var": x, "ms": state["accumulator"], "mom": state["buffer"]}
     if centered:
@@ -39,12 +47,20 @@ def ApplyRMSProp(
     _apply(op, g, variables, lr=lr, rho=rho, epsilon=epsilon, momentum=momentum)
 
 
-def ApplyAdagradV2(x: Any, g: Any, state: Any, lr: Any, epsilon: Any) -> None:
+def ApplyAdagradV2(x: Native, g: Native, state: Tree, lr: Native, epsilon: Native) -> None:
     _apply("ApplyAdagradV2", g, {"var": x, "accum": state["accumulator"]}, lr=lr, epsilon=epsilon)
 
 
 def ApplyAdam(
-    x: Any, g: Any, state: Any, t: Any, lr: Any, beta1: Any, beta2: Any, epsilon: Any, amsgrad: bool
+    x: Native,
+    g: Native,
+    state: Tree,
+    t: Native,
+    lr: Native,
+    beta1: Native,
+    beta2: Native,
+    epsilon: Native,
+    amsgrad: bool,
 ) -> None:
     op, variables = "ApplyAdam", {"var": x, "m": state["mean"], "v": state["accumulator"]}
     if amsgrad:
@@ -64,12 +80,12 @@ tf.get_logger().addFilter(lambda record: "retracing" not in record.getMessage())
 
 
 @lru_cache
-def _scalar(value: float, dtype: Any) -> Any:
+def _scalar(value: float, dtype: Any) -> Native:
     """As a tensor, so that one compilation serves all settings."""
     return tf.constant(np.asarray(value, dtype.as_numpy_dtype))
 
 
-def _gradient(g: Any, path: str) -> Any:
+def _gradient(g: Native, path: str) -> Native:
     """On the sparse path, a dense gradient is sent as all of its rows."""
     if path == "sparse" and not isinstance(g, Sparse) and g.ndim and g.size:
         g = Sparse(np.arange(len(g)), g)
@@ -102,7 +118,7 @@ class Ops(Optimizer):
             }
             (_COMPILED if self.job.path == "jit" else _OPS)[self.job.algorithm](**keywords)
 
-    def exposed(self, i: int) -> dict[str, Any]:
+    def exposed(self, i: int) -> dict[str, Native]:
         in_use = self.binding.rule.slots(self.tensors[i].settings)
         # The ops keep η inside RMSProp's buffer, whatever the dialect does.
         return {name: self.slots[i][name] for name in in_use if name != "buffer"}

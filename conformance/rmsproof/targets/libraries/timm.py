@@ -4,10 +4,10 @@ import sys
 from importlib import import_module
 from importlib.metadata import distribution
 from types import ModuleType
-from typing import Any
 
 from rmsproof_spec.rules import Algorithm
 
+from ...model.foreign import Implementation
 from ...model.options import Options
 from ..binding import Binding
 from ..driver import Route
@@ -16,7 +16,7 @@ from .torch import SLOTS, route
 _TIMM = distribution("timm")
 
 
-def _optimizer() -> Any:
+def _optimizer() -> Implementation:
     """From timm's own files, but without `import timm`, which needs torchvision and every model."""
     package = sys.modules["rmsproof_timm_optim"] = ModuleType("rmsproof_timm_optim")
     package.__path__ = [str(_TIMM.locate_file("timm/optim"))]

@@ -11,6 +11,7 @@ import torch
 
 from rmsproof_spec.rules import Algorithm
 
+from ...model.foreign import Implementation, Native
 from ...model.job import ADAPTER_FEATURES, FEATURES, Sparse, TargetFailure, Unsupported
 from ...model.options import Options
 from ..arrays import Arrays
@@ -59,7 +60,7 @@ class Torch(OnArrays):
             params = [{"params": params}, *map(self._param_group, others)]
         self.optimizer = self._new(first, params)
 
-    def _new(self, group: Group, params: list[object]) -> Any:
+    def _new(self, group: Group, params: list[object]) -> Implementation:
         keywords = self.keywords(0, group, x=params) | PATHS.get(self.job.path, {})
         if self.job.tensor_lr:
             lr = np.array(group.lr[0], np.float64 if self.job.widest == "float64" else np.float32)
@@ -124,7 +125,7 @@ class Torch(OnArrays):
         if not losses:
             raise TargetFailure("closure-ignored", "the step did not call its closure")
 
-    def _gradient(self, i: int, g: Any) -> Any:
+    def _gradient(self, i: int, g: Native) -> Native:
         p = self.x[i]
         if isinstance(g, Sparse):
             rows, values = self.arrays.copy(g.rows[None]), self.arrays.copy(g.values)
@@ -135,7 +136,7 @@ class Torch(OnArrays):
         # Autograd gives a gradient the strides of its parameter.
         return g if g.stride() == p.stride() else torch.empty_like(p).copy_(g)
 
-    def exposed(self, i: int) -> dict[str, Any]:
+    def exposed(self, i: int) -> dict[str, Native]:
         state = self.optimizer.state.get(self.x[i], {})
         return {name: state[key] for name, key in self.slots.items() if key in state}
 
