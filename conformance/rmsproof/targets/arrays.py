@@ -69,7 +69,7 @@ def declared_arrays(options: Options, *bindings: Binding) -> Arrays | None:
     )
     annotations = " ".join(str(parameter.annotation) for parameter in data)
     marks = {
-        "torch": ("torch.", "Native"),
+        "torch": ("torch.", "Tensor"),
         "jax": ("jax.", "jnp."),
         "numpy": ("ndarray", "NDArray"),
     }

@@ -26,7 +26,7 @@ ANY, ZERO = frozenset({-1, 0, 1}), frozenset({0})
 _SIGNS = {">": {1}, ">=": {0, 1}, "<": {-1}, "<=": {-1, 0}, "!=": {-1, 1}, "==": {0}}
 
 
-class Comparison(NamedTuple):
+class Relation(NamedTuple):
     """The sign of left − right is one of these."""
 
     left: Term
@@ -40,7 +40,7 @@ class Choice(NamedTuple):
     options: tuple[tuple["Fact", ...], ...]
 
 
-Fact: TypeAlias = Comparison | Choice
+Fact: TypeAlias = Relation | Choice
 
 
 @cache
@@ -54,10 +54,10 @@ def facts_of(claim: Claim, holds: bool = True) -> tuple[Fact, ...]:
         signs = ZERO if isinstance(claim, Equal) else frozenset(_SIGNS[claim.rel_op])
         signs, (left, right) = signs if holds else ANY - signs, claim.args
         if signs == ANY - ZERO:
-            return (Choice(tuple((Comparison(left, right, frozenset({s})),) for s in (1, -1))),)
+            return (Choice(tuple((Relation(left, right, frozenset({s})),) for s in (1, -1))),)
         if signs == ZERO and isinstance(left, Conditional) and right.is_Rational:
             left, right = right, left  # a term that is rewritten is not taken apart into its cases
-        return (Comparison(left, right, signs),)
+        return (Relation(left, right, signs),)
     if isinstance(claim, If):
         members = (facts_of(claim.args[0], not holds), facts_of(claim.args[1], holds))
     elif isinstance(claim, All | And | Or):
@@ -71,13 +71,13 @@ def facts_of(claim: Claim, holds: bool = True) -> tuple[Fact, ...]:
 def _definition(term: Conditional) -> Choice:
     condition, *values = term.branches()
     branches = zip((True, False), values, strict=True)
-    return Choice(tuple((Comparison(term, v, ZERO), *facts_of(condition, b)) for b, v in branches))
+    return Choice(tuple((Relation(term, v, ZERO), *facts_of(condition, b)) for b, v in branches))
 
 
-class Case:
+class Conjunction:
     """Some comparisons, as polynomials in atoms: the subterms that are not sums or products."""
 
-    def __init__(self, comparisons: list[Comparison]) -> None:
+    def __init__(self, comparisons: list[Relation]) -> None:
         self.comparisons = comparisons
         self.rewrites = {
             left: right
@@ -222,7 +222,7 @@ def establish(premises: tuple[Claim, ...], goal: Claim, products: tuple[Term, ..
     def cases(facts: tuple[Fact, ...], depth: int = 0) -> int:
         if next(budget, None) is None:
             raise Unproved("too many cases")
-        case = Case([fact for fact in facts if isinstance(fact, Comparison)])
+        case = Conjunction([fact for fact in facts if isinstance(fact, Relation)])
         if Choice(()) in facts or case.impossible(products):
             return 1
         choice = next(_choices(facts, case), None)
@@ -234,7 +234,7 @@ def establish(premises: tuple[Claim, ...], goal: Claim, products: tuple[Term, ..
     return cases(facts_of(goal, False) + facts_of(All(*reversed(premises))))
 
 
-def _choices(facts: tuple[Fact, ...], case: Case) -> Iterator[Choice]:
+def _choices(facts: tuple[Fact, ...], case: Conjunction) -> Iterator[Choice]:
     """The splits that are still open, from left to right. The order affects only the time taken."""
     for fact in facts:
         if isinstance(fact, Choice):

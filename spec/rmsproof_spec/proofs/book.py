@@ -7,7 +7,7 @@ from sympy import Rational, Symbol
 
 from ..rules import Rule
 from .kernel import Consider, Have, Step, Theorem
-from .optimizer import Optimizer, eps, eta, g, rho, x1
+from .optimizer import Unrolled, eps, eta, g, rho, x1
 from .terms import Claim, Sequence, Term, t
 
 j, k, n = sympy.symbols("j k n", integer=True)
@@ -43,10 +43,10 @@ def by_squares(claim: Claim, *products: Term) -> Have:
     return Have(claim, Consider((left - right) * (left + right), *products))
 
 
-class Run:
+class Quantities:
     """The quantities of one optimizer's run as functions of the round, with some inputs replaced."""
 
-    def __init__(self, optimizer: Optimizer, inputs: dict[Symbol, Term] | None = None) -> None:
+    def __init__(self, optimizer: Unrolled, inputs: dict[Symbol, Term] | None = None) -> None:
         self.optimizer, self.inputs = optimizer, inputs or {}
         self.name = optimizer.rule.name
         self.decays = "rho" in optimizer.rule.settings
@@ -55,8 +55,8 @@ class Run:
         # The weights that the theorems claim for the old accumulator, and for g².
         self.keep, self.gain = (rho, 1 - rho) if self.decays else (sympy.S.One, sympy.S.One)
 
-    def given(self, inputs: dict[Symbol, Term]) -> "Run":
-        return Run(self.optimizer, self.inputs | inputs)
+    def given(self, inputs: dict[Symbol, Term]) -> "Quantities":
+        return Quantities(self.optimizer, self.inputs | inputs)
 
     def r(self, index: Term) -> Term:
         return self.optimizer.term("accumulator", index, self.inputs)
@@ -75,9 +75,9 @@ class Book(dict[str, Theorem]):
     """Theorems by id, each after those that it uses."""
 
     def __init__(self, rules: Mapping[str, Rule]) -> None:
-        self.rmsprop = Run(Optimizer(rules["rmsprop"]))
-        self.adagrad = Run(Optimizer(rules["adagrad"]))
-        self.adam = Run(Optimizer(rules["adam"]))
+        self.rmsprop = Quantities(Unrolled(rules["rmsprop"]))
+        self.adagrad = Quantities(Unrolled(rules["adagrad"]))
+        self.adam = Quantities(Unrolled(rules["adam"]))
         self.runs = (self.rmsprop, self.adagrad)
 
     def add(

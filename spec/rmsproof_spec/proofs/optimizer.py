@@ -18,8 +18,8 @@ g, eta, rho, eps, x1 = sympy.symbols("g η ρ ε x₁")
 class Terms(Symbolic):
     """Exact arithmetic, with its powers and its two case distinctions in the kernel's language."""
 
-    def power(self, v: Term, n: "int | AnyRound") -> Term:
-        return terms.Power(n.index if isinstance(n, AnyRound) else n, v)
+    def power(self, v: Term, n: "int | ArbitraryRound") -> Term:
+        return terms.Power(n.index if isinstance(n, ArbitraryRound) else n, v)
 
     def maximum(self, p: Term, q: Term) -> Term:
         return terms.Max(p, q)
@@ -28,14 +28,14 @@ class Terms(Symbolic):
         return terms.Where(v > 0, 1, terms.Where(v < 0, -1, 0))
 
 
-class AnyRound:
+class ArbitraryRound:
     """The number of an arbitrary round. A rule may raise a number to it, and may not look at it."""
 
     def __init__(self, index: Term) -> None:
         self.index = index
 
-    def __add__(self, other: int) -> "AnyRound":
-        return AnyRound(self.index + other)
+    def __add__(self, other: int) -> "ArbitraryRound":
+        return ArbitraryRound(self.index + other)
 
     def _refuse(self, *other: object) -> NoReturn:
         raise Unproved("the rule reads the number of the round")
@@ -47,7 +47,7 @@ class AnyRound:
 class Quantity(Recursive):
     """Quantity(t, *optimizer.inputs). Each optimizer has a subclass for each of its quantities."""
 
-    optimizer: "Optimizer"
+    optimizer: "Unrolled"
     name: str
     sequences = (1, 2)  # g and η
 
@@ -66,7 +66,7 @@ class Quantity(Recursive):
             raise Unproved(f"the rule does not run on symbols: {error}") from None
 
 
-class Optimizer:
+class Unrolled:
     """One rule's run on one coordinate. A term may put others in place of some of its `inputs`."""
 
     def __init__(self, rule: Rule, label: str = "") -> None:
@@ -94,7 +94,7 @@ class Optimizer:
         rule, of = self.rule, self.quantities
         if "schedule" in rule.edits:
             raise Unproved("the rule rearranges the learning rates")
-        number: Any = int(t) if t.is_Integer else AnyRound(t)
+        number: Any = int(t) if t.is_Integer else ArbitraryRound(t)
         s, first = self.begun(inputs)
         before = {slot: of[slot](t - 1, *inputs) for slot in first}
         x, gradient, rate = of["x"](t, *inputs), At(inputs[0], t), At(inputs[1], t)

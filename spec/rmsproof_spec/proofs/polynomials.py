@@ -10,33 +10,33 @@ from typing import Any, TypeAlias
 
 from gmpy2 import mpq, next_prime, remove
 
-Rational: TypeAlias = Any  # gmpy2's
+Coefficient: TypeAlias = Any  # gmpy2's
 
 
 class Polynomial:
-    def __init__(self, terms: dict[int, Rational]) -> None:
+    def __init__(self, terms: dict[int, Coefficient]) -> None:
         self.terms = terms  # the coefficients that are not 0, by monomial
 
     @property
-    def constant(self) -> Rational | None:
+    def constant(self) -> Coefficient | None:
         """The value, if it has no atom."""
         return self.terms.get(1, mpq(0)) if self.terms.keys() <= {1} else None
 
 
 @cache
-def _unique(terms: frozenset[tuple[int, Rational]]) -> Polynomial:
+def _unique(terms: frozenset[tuple[int, Coefficient]]) -> Polynomial:
     return Polynomial(dict(terms))
 
 
-def _collected(terms: Iterable[tuple[int, Rational]]) -> Polynomial:
-    sums: dict[int, Rational] = defaultdict(mpq)
+def _collected(terms: Iterable[tuple[int, Coefficient]]) -> Polynomial:
+    sums: dict[int, Coefficient] = defaultdict(mpq)
     for monomial, coefficient in terms:
         sums[monomial] += coefficient
     return _unique(frozenset(term for term in sums.items() if term[1]))
 
 
 @cache
-def number(numerator: Rational, denominator: int = 1) -> Polynomial:
+def number(numerator: Coefficient, denominator: int = 1) -> Polynomial:
     return _collected([(1, mpq(numerator, denominator))])
 
 

@@ -7,10 +7,10 @@ from typing import TypeAlias
 
 from gmpy2 import mpq
 
-from .polynomials import Polynomial, Rational
+from .polynomials import Coefficient, Polynomial
 
 Signed: TypeAlias = tuple[Polynomial, bool]  # a polynomial that is ≥ 0, and whether it is > 0
-Multipliers: TypeAlias = dict[Signed, Rational]
+Multipliers: TypeAlias = dict[Signed, Coefficient]
 
 
 def cancelling(known: Iterable[Signed], suspect: Signed | None = None) -> Multipliers:
@@ -46,14 +46,14 @@ def _with_signs(signed: Signed) -> tuple[Signed, int, int, int]:
 
 @cache
 def _solved(known: tuple[Signed, ...]) -> Multipliers:
-    by_monomial: dict[int, dict[int, Rational]] = defaultdict(dict)
+    by_monomial: dict[int, dict[int, Coefficient]] = defaultdict(dict)
     for i, (p, _) in enumerate(known):
         for monomial, coefficient in p.terms.items():
             by_monomial[monomial][i] = coefficient
     # Maximize the weight on strict ones. The cone's tableau has no right-hand side: the
     # optimum is 0 or unbounded, and an unbounded ray is the answer.
     gain = {i: mpq(1) for i, (_, strict) in enumerate(known) if strict}
-    rows: dict[int, dict[int, Rational]] = {}  # by basic variable
+    rows: dict[int, dict[int, Coefficient]] = {}  # by basic variable
     pending = sorted(by_monomial.values(), key=len, reverse=True)
     while pending and gain:
         if row := pending.pop():
@@ -70,7 +70,7 @@ def _solved(known: tuple[Signed, ...]) -> Multipliers:
     return {}
 
 
-def _pivot(row: dict[int, Rational], column: int, others: list[dict[int, Rational]]) -> None:
+def _pivot(row: dict[int, Coefficient], column: int, others: list[dict[int, Coefficient]]) -> None:
     scale = row[column]
     for i in row:
         row[i] /= scale

@@ -52,7 +52,7 @@ class Track:
         self.name, self.parameter, self.rule, self.own_state = name, parameter, rule, own_state
         values = local(parameter)
         self.dtype, self.shape, self.size = values.dtype, tuple(values.shape), values.numel()
-        plain = type(values.data) is torch.Native and values.layout == torch.strided
+        plain = type(values.data) is torch.Tensor and values.layout == torch.strided
         if self.dtype not in _FORMATS or not plain or values.is_meta:
             raise Unwatchable(f"it is not a plain dense tensor of {', '.join(FORMATS)}")
         self.format = _FORMATS[self.dtype]
@@ -195,7 +195,7 @@ class Track:
         alike = {
             key: part
             for key, v in (state.items() if self.own_state else ())
-            if isinstance(v, torch.Native) and v.dtype in _FORMATS
+            if isinstance(v, torch.Tensor) and v.dtype in _FORMATS
             if (part := local(v)).shape == self.shape
         }
         return {slot: alike[key] for slot, key in _state_keys(self.rule, tuple(alike)).items()}

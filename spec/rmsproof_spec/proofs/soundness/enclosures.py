@@ -16,7 +16,7 @@ from ...band.intervals import Interval
 from ..book import Book, by_squares
 from ..kernel import Cases, Consider, Step, Use
 from ..terms import Abs, Claim, Term
-from .ends import End, inside, interval, term
+from .ends import SymbolicEnd, inside, interval, term
 from .model import near
 
 z, error = sympy.symbols("z e")
@@ -96,11 +96,11 @@ class Chain(list[Step]):
 
     def scaled(self, p: Held, relative: Term, result: Term) -> Held:
         self.cite("interval-scaled", p, z=result, e=relative)
-        return Held(result, p.band.scaled(End(relative)))
+        return Held(result, p.band.scaled(SymbolicEnd(relative)))
 
     def padded(self, p: Held, absolute: Term, result: Term) -> Held:
         self.cite("interval-padded", p, z=result, e=absolute)
-        return Held(result, p.band.padded(End(absolute)))
+        return Held(result, p.band.padded(SymbolicEnd(absolute)))
 
 
 # Each exact operation on numbers, and on intervals.
@@ -173,7 +173,7 @@ def _inexact(book: Book, p: Held) -> None:
         "interval-scaled",
         "A scaled interval encloses its members, each with a relative error of up to e.",
         [p],
-        Held(z, p.band.scaled(End(error))),
+        Held(z, p.band.scaled(SymbolicEnd(error))),
         given=[error >= 0, error < 1, near(z, v, error)],
         proof=[
             Consider(*gaps, *(error * end for end in ends), *(x * (1 - error) for x in (v, p.lo)))
@@ -185,7 +185,7 @@ def _inexact(book: Book, p: Held) -> None:
         "interval-padded",
         "A padded interval encloses its members, each with an absolute error of up to e.",
         [p],
-        Held(z, p.band.padded(End(error))),
+        Held(z, p.band.padded(SymbolicEnd(error))),
         given=[Abs(z - v) <= error, *([z >= 0] if p.band.nonnegative else [])],
         example={z: 5, error: 1},
     )

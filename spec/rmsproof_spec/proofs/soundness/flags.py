@@ -12,7 +12,7 @@ from ..terms import Abs, All, Claim, Equal, If, Min, Term, Where
 from . import model
 from .counting import EXAMPLE, count
 from .enclosures import FLAGS, VARIABLES, Chain, Held, error, operands, variant
-from .ends import End, huge, rounding, term, tiny, u, u_state
+from .ends import SymbolicEnd, huge, rounding, term, tiny, u, u_state
 from .model import gamma
 from .operations import flagged, p_exact, q_exact
 
@@ -58,7 +58,7 @@ def _range(book: Book, p: Held) -> None:
 
 
 def _scaled_size(book: Book, p: Held) -> None:
-    scaled = Held(p.value, p.band.scaled(End(error)))
+    scaled = Held(p.value, p.band.scaled(SymbolicEnd(error)))
     book.add(
         variant("interval-scaled-size", [p]),
         "Scaling by e multiplies the size of an interval's largest member by 1 + e.",
@@ -114,7 +114,7 @@ def _void(
 
 def _scale(chain: Chain, p: Held, relative: Term) -> Held:
     chain.cite("interval-scaled-size", p, e=relative)
-    return Held(p.value, p.band.scaled(End(relative)))
+    return Held(p.value, p.band.scaled(SymbolicEnd(relative)))
 
 
 def _single(book: Book, p: Held) -> None:
@@ -138,7 +138,7 @@ def _sum(book: Book, p: Held, q: Held) -> None:
         chain.append(Have(All(*(Equal(Abs(h.hi), h.hi) for h in (p, q)))))
     else:
         overflows.append(lowest < -huge)
-        total = (terms[0].band + terms[1].band).padded(End(flush))
+        total = (terms[0].band + terms[1].band).padded(SymbolicEnd(flush))
         chain.append(Have(All(term(total.magnitude) >= highest, term(total.magnitude) >= -lowest)))
     when = "a term or the total can overflow, at its worst"
     _void(book, "sum", when, [p, q], Rounding.sum, Or(*overflows), model.STATE_FORMAT, chain)
@@ -156,7 +156,7 @@ def _addition(book: Book, p: Held, q: Held) -> None:
 
 
 def _quotient(book: Book, p: Held, q: Held, divisor: Held) -> None:
-    def operation(a: Rounding[End], *_: object) -> None:
+    def operation(a: Rounding[SymbolicEnd], *_: object) -> None:
         a.quotient(flagged(p, p_exact), flagged(q, q_exact), divisor.band)
 
     def times(v: Held, w: Held) -> Held:

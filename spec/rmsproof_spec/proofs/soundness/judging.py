@@ -10,7 +10,7 @@ from ..book import Book
 from ..kernel import Have
 from ..terms import Abs, All, Claim, Equal, If, Max, Term
 from .counting import EXAMPLE
-from .ends import End, any_model, huge
+from .ends import SymbolicEnd, any_model, huge
 
 step, exact, lo, hi = sympy.symbols("step exact step.lo step.hi")
 before, after, held, ulp, next_ulp = sympy.symbols("x x′ held ulp ulp′")
@@ -22,12 +22,12 @@ MOVED |= {before: Rational(21, 2)} | dict.fromkeys((ulp, next_ulp, after), Ratio
 
 
 def judgement(lo: Term = lo, hi: Term = hi, exact: Term = exact) -> Any:
-    ends: Any = [End(v) for v in (exact, lo, hi, before, after, slack)]
+    ends: Any = [SymbolicEnd(v) for v in (exact, lo, hi, before, after, slack)]
     return judge_steps(Band(*ends[:3]), ends[3], ends[4], ends[5], any_model().step)
 
 
 def state_is_wrong(lo: Term = lo, hi: Term = hi) -> Claim:
-    ends: Any = [End(v) for v in (lo, hi, held)]
+    ends: Any = [SymbolicEnd(v) for v in (lo, hi, held)]
     return judge_state(*ends)
 
 

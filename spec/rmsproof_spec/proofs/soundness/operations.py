@@ -15,7 +15,7 @@ from ..terms import Abs, All, If, Min, Term, Where
 from . import model
 from .counting import EXAMPLE, count, y
 from .enclosures import FLAGS, VARIABLES, Chain, Held, operands, state, variant, z
-from .ends import End, huge, interval, rounding, tiny, u, u_state
+from .ends import SymbolicEnd, huge, interval, rounding, tiny, u, u_state
 from .model import COARSEST, gamma, near
 
 p_exact, q_exact = sympy.symbols("p₂ q₂")
@@ -128,7 +128,7 @@ def _addition(book: Book, p: Held, q: Held) -> None:
     exact = chain.exact("sum", p, q)
     chain.scaled(exact, u, y)
     errors = (Min(Abs(end) * u, Abs(part)) for end, part in ((exact.lo, p.lo), (exact.hi, p.hi)))
-    rounded = Held(y, exact.band.padded(*map(End, errors)))
+    rounded = Held(y, exact.band.padded(*map(SymbolicEnd, errors)))
     chain.append(Have(All(*rounded.enclosed)))
     _store(chain, rounded)
     state(

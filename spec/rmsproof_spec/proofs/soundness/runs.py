@@ -7,7 +7,7 @@ from sympy import Not, Symbol
 
 from ...arithmetic import Arithmetic
 from ...rules import Round, advance
-from ..book import Book, Run, always, j, k, n
+from ..book import Book, Quantities, always, j, k, n
 from ..checking import value
 from ..kernel import Have, Induction, Specialise, Step, Theorem, Unfold, Use
 from ..optimizer import eps, eta, g, rho
@@ -41,24 +41,24 @@ def named(name: str, nonnegative: bool = True) -> Held:
     return Held(number, interval(lo, hi, nonnegative))
 
 
-class Traced:
+class Computed:
     """A number of `Faithful`."""
 
     def __init__(self, a: "Faithful", held: Held) -> None:
         self.a, self.held = a, held
 
-    def __mul__(self, other: "Traced") -> "Traced":
-        return Traced(self.a, self.a.chain.exact("product", self.held, other.held))
+    def __mul__(self, other: "Computed") -> "Computed":
+        return Computed(self.a, self.a.chain.exact("product", self.held, other.held))
 
-    def __neg__(self) -> "Traced":
-        return Traced(self.a, self.a.chain.exact("negation", self.held))
+    def __neg__(self) -> "Computed":
+        return Computed(self.a, self.a.chain.exact("negation", self.held))
 
-    def __rsub__(self, constant: int) -> "Traced":
+    def __rsub__(self, constant: int) -> "Computed":
         """1 − ρ, for a ρ that need not be rounded as the other one is."""
         other = Held(self.a.unknown(f"{self.held.value}′", self.held.value), self.held.band)
         self.a.obeyed += other.enclosed
         self.a.banded += (other.hi <= constant,)
-        return Traced(self.a, self.a.chain.exact("complement", other))
+        return Computed(self.a, self.a.chain.exact("complement", other))
 
 
 class Faithful(Arithmetic[Any]):
@@ -79,11 +79,11 @@ class Faithful(Arithmetic[Any]):
         self.exactly[variable] = exact
         return variable
 
-    def given(self, held: Held) -> Traced:
+    def given(self, held: Held) -> Computed:
         self.obeyed += held.enclosed
-        return Traced(self, held)
+        return Computed(self, held)
 
-    def result(self, z: Symbol, band: Any, allowed: tuple[Claim, ...]) -> Traced:
+    def result(self, z: Symbol, band: Any, allowed: tuple[Claim, ...]) -> Computed:
         held = Held(z, named(z.name.removesuffix(".held"), band.nonnegative).band)
         self.tightest |= {held.lo: term(band.lo), held.hi: term(band.hi)}
         self.banded += (held.lo <= term(band.lo), term(band.hi) <= held.hi)
@@ -91,13 +91,13 @@ class Faithful(Arithmetic[Any]):
             self.banded += (held.lo >= 0, held.hi >= held.lo)
         self.obeyed += allowed
         self.chain.append(Have(All(*held.enclosed)))
-        return Traced(self, held)
+        return Computed(self, held)
 
-    def square(self, v: Traced) -> Traced:
+    def square(self, v: Computed) -> Computed:
         self.chain.exact("square", v.held)
-        return Traced(self, Held(v.held.value**2, self.band.square(v.held.band)))
+        return Computed(self, Held(v.held.value**2, self.band.square(v.held.band)))
 
-    def sum(self, *terms: Traced) -> Traced:
+    def sum(self, *terms: Computed) -> Computed:
         held, exact = [v.held for v in terms], [v.held.value for v in terms]
         rounded = {
             name: self.unknown(name, v) for name, v in zip(("y₁", "y₂"), exact, strict=False)
@@ -107,20 +107,20 @@ class Faithful(Arithmetic[Any]):
         allowed = model.total(z, exact, list(rounded.values()))
         return self.result(z, self.band.sum(*(h.band for h in held)), allowed)
 
-    def sqrt(self, v: Traced) -> Traced:
+    def sqrt(self, v: Computed) -> Computed:
         z = self.unknown("root.held", sympy.sqrt(v.held.value))
         self.chain.cite("band-root", v.held, z=z)
         allowed = (v.held.value >= 0, *model.root(z, v.held.value))
         return self.result(z, self.band.sqrt(v.held.band), allowed)
 
-    def add(self, p: Traced, held: Traced) -> Traced:
+    def add(self, p: Computed, held: Computed) -> Computed:
         first, second = p.held, held.held
         y, z = (self.unknown(name, first.value + second.value) for name in ("y", "D.held"))
         self.chain.cite("band-addition", first, second, y=y, z=z)
         allowed = model.addition(z, y, first.value, second.value)
         return self.result(z, self.band.add(first.band, second.band), allowed)
 
-    def quotient(self, p: Traced, q: Traced, divisor: Traced) -> Traced:
+    def quotient(self, p: Computed, q: Computed, divisor: Computed) -> Computed:
         first, second, third = p.held, q.held, divisor.held
         exact = first.value * second.value / third.value
         z = self.unknown("step.held", exact)
@@ -139,7 +139,7 @@ class Faithful(Arithmetic[Any]):
 class Rounded:
     """A run in floating point, beside its band. What changes from round to round is a sequence."""
 
-    def __init__(self, book: Book, run: Run) -> None:
+    def __init__(self, book: Book, run: Quantities) -> None:
         self.run, self.a, self.old = run, Faithful(book), named("past")
         settings = {"rho": rho} if run.decays else {}
         self.settings = {v: named(v.name) for v in (*settings.values(), eps, eta)}
@@ -147,7 +147,7 @@ class Rounded:
         self.gradient = Held(g, named("g", False).band)
         gradient = self.a.given(self.gradient)
         s = {name: given[v] for name, v in (settings | {"eps": eps}).items()}
-        before = {"accumulator": Traced(self.a, self.old)}
+        before = {"accumulator": Computed(self.a, self.old)}
         step, state = advance(
             run.optimizer.rule, self.a, Round(s, before, 1, given[eta], gradient, gradient)
         )

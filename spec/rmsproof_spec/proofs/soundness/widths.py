@@ -9,14 +9,14 @@ from sympy import Not, sqrt
 from ...band.intervals import Interval
 from ...band.rounding import Rounding
 from ...rules import Round, advance
-from ..book import Book, Run, always, by_squares, k
+from ..book import Book, Quantities, always, by_squares, k
 from ..kernel import Consider, Have, Induction, Specialise, Step, Theorem, Unfold, Use
-from ..optimizer import Optimizer, eps, eta, g, rho
+from ..optimizer import Unrolled, eps, eta, g, rho
 from ..terms import Abs, All, At, Claim, Equal, Every, If, Power, Term, t
 from . import judging, model
 from .counting import EXAMPLE, count
 from .enclosures import VARIABLES, Held, error, operands, values
-from .ends import End, SymbolicEnds, any_model, interval, term, tiny, u, u_state
+from .ends import SymbolicEnd, SymbolicEnds, any_model, interval, term, tiny, u, u_state
 from .model import COARSEST, gamma
 from .runs import named
 
@@ -24,7 +24,7 @@ first, second = sympy.symbols("e₁ e₂")
 FOURS = EXAMPLE | {v: 4 for names in VARIABLES for v in names} | {error: 0}
 
 
-class Normal(Rounding[End]):
+class Normal(Rounding[SymbolicEnd]):
     """The band's arithmetic where nothing is subnormal, which is wherever underflow is not raised."""
 
     def _leaves_range(self, *values: Any) -> bool:
@@ -35,7 +35,7 @@ def normal(smallest: Term = tiny) -> Normal:
     return Normal(any_model(smallest), SymbolicEnds())
 
 
-def point(number: Term, nonnegative: bool = True) -> Interval[End]:
+def point(number: Term, nonnegative: bool = True) -> Interval[SymbolicEnd]:
     return interval(number, number, nonnegative)
 
 
@@ -68,7 +68,7 @@ def _lemmas(book: Book) -> None:
         example=EXAMPLE | {count: 5},
     )
     (p,) = operands(True)
-    scaled, both = Held(p.value, p.band.scaled(End(first))), error + second
+    scaled, both = Held(p.value, p.band.scaled(SymbolicEnd(first))), error + second
     book.add(
         "interval-scaled-width",
         "An interval within a share e of a number, scaled by at most e₂, is within e + e₂ of it.",
@@ -108,7 +108,7 @@ def _denominator(book: Book) -> None:
     exact, total = (
         Held(p.value + eps, band) for band in (p.band + point(eps), a.add(p.band, point(eps)))
     )
-    scaled = exact.band.scaled(End(u))
+    scaled = exact.band.scaled(SymbolicEnd(u))
     book.add(
         "band-addition-width",
         "With no underflow, adding an exact ε widens a band by at most u.",
@@ -129,12 +129,12 @@ def _denominator(book: Book) -> None:
 def _quotient(book: Book) -> None:
     (p,), rate, gradient = operands(True), VARIABLES[1][0], VARIABLES[2][0]
 
-    def around(band: Interval[End], exact: Term, share: Term) -> tuple[Claim, Claim]:
+    def around(band: Interval[SymbolicEnd], exact: Term, share: Term) -> tuple[Claim, Claim]:
         allowed = gamma(share, 1) * Abs(exact)
         return term(band.lo) >= exact - allowed, term(band.hi) <= exact + allowed
 
-    scaled, reach = Held(p.value, p.band.scaled(End(first))), gamma(error, 1) * p.value
-    product = (p.band * point(gradient, False)).scaled(End(first))
+    scaled, reach = Held(p.value, p.band.scaled(SymbolicEnd(first))), gamma(error, 1) * p.value
+    product = (p.band * point(gradient, False)).scaled(SymbolicEnd(first))
     room = (reach - scaled.hi + p.value, reach + scaled.lo - p.value)
     plain, close = p.band * point(gradient, False), around(product, p.value * gradient, error)
     products = Consider(*(gradient * v for v in (p.lo, p.value, p.hi, p.hi - p.lo, *room)))
@@ -194,7 +194,7 @@ def _quotient(book: Book) -> None:
     )
 
 
-def _round(run: Run, index: Term) -> tuple[Interval[End], Interval[End]]:
+def _round(run: Quantities, index: Term) -> tuple[Interval[SymbolicEnd], Interval[SymbolicEnd]]:
     """The band of the step and of the accumulator, from the past accumulator's and exact inputs."""
     band = named(run.letter)
     past = interval(At(band.lo, index - 1), At(band.hi, index - 1), True)
@@ -205,7 +205,7 @@ def _round(run: Run, index: Term) -> tuple[Interval[End], Interval[End]]:
     return step, state["accumulator"]
 
 
-def _accumulator(book: Book, run: Run) -> Theorem:
+def _accumulator(book: Book, run: Quantities) -> Theorem:
     band, new = named(run.letter), _round(run, k)[1]
     lo, hi, r = At(band.lo, t), At(band.hi, t), run.r(t)
     next_ends = All(Equal(At(band.lo, k), term(new.lo)), Equal(At(band.hi, k), term(new.hi)))
@@ -278,14 +278,14 @@ def _accumulator(book: Book, run: Run) -> Theorem:
     )
 
 
-def _step(book: Book, run: Run, accumulator: Theorem) -> None:
+def _step(book: Book, run: Quantities, accumulator: Theorem) -> None:
     a, band, step = normal(smallest=0), named(run.letter), run.step(t)
     state = Held(run.r(t), interval(At(band.lo, t), At(band.hi, t), True))
     root = Held(sqrt(state.value), a.sqrt(state.band))
     divisor = Held(root.value + eps, a.add(root.band, point(eps)))
     rule = run.optimizer.rule
     rule = replace(rule, edits={**rule.edits, "accumulate": (lambda *_: state.band,)})
-    ends = _round(Run(Optimizer(rule)), t)[0]
+    ends = _round(Quantities(Unrolled(rule)), t)[0]
     lo, hi = sympy.symbols("step.lo step.hi")
     share, allowed = 6 * t * u_state, gamma(6 * t * u_state + 15 * u, 1) * Abs(step)
     given = [

@@ -17,7 +17,7 @@ from ..terms import Abs, All, Claim, Equal, If, Max, Min, Term, put
 from . import judging, model
 from .counting import EXAMPLE, count, more, y
 from .enclosures import VARIABLES, Chain, error, operands, z
-from .ends import End, any_model, rounding, term, tiny, u, u_state
+from .ends import SymbolicEnd, any_model, rounding, term, tiny, u, u_state
 from .model import gamma, near
 from .operations import flagged, p_exact, q_exact
 
@@ -27,14 +27,14 @@ v, w, d = (names[0] for names in VARIABLES)
 
 
 def _rounded(operation: Callable[[Term, Term], Term]) -> Any:
-    def method(self: "Float64", other: End) -> "Float64":
+    def method(self: "Float64", other: SymbolicEnd) -> "Float64":
         self.errors.append(sympy.Symbol(f"δ{len(self.errors) + 1}"))
         return Float64(operation(self.term, other.term) * (1 + self.errors[-1]), self.errors)
 
     return method
 
 
-class Float64(End):
+class Float64(SymbolicEnd):
     """Each operation errs by a factor 1 + δ, with a new δ that is added to `errors`."""
 
     def __init__(self, value: Term, errors: list[Term]) -> None:
@@ -124,7 +124,7 @@ def _step(book: Book) -> None:
     (down, known), (up, known_too) = leaning(-1, errors), leaning(1, errors)
     low, high, lo, hi = sympy.symbols("low high step.lo step.hi")
     ends: Any = map(
-        End, (Min(low, high), Max(low, high), judging.before, judging.after, judging.slack)
+        SymbolicEnd, (Min(low, high), Max(low, high), judging.before, judging.after, judging.slack)
     )
     cleared, chain = clears_step(*ends), Chain(book)
     chain.append(Use(book["witness-quotient-down"]))
@@ -157,10 +157,10 @@ def _step(book: Book) -> None:
 
 def _state(book: Book) -> None:
     witness, terms, held = Witness(any_model()), (v, w), sympy.symbols("v′ w′")
-    computed: Any = map(End, held)
+    computed: Any = map(SymbolicEnd, held)
     total = witness.sum(*computed)
     rounded, leeway = sympy.Symbol("total"), term(witness.leeway(total))
-    ends: Any = map(End, (rounded, rounded, leeway, z, tiny))
+    ends: Any = map(SymbolicEnd, (rounded, rounded, leeway, z, tiny))
     cleared = clears_state(*ends)
     sizes, own = Abs(v) + Abs(w), gamma(3, OWN)
     reach, flush = model.SUM_ERROR * sizes, model.flush(list(terms))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import sympy
 from sympy import Ne, sqrt
 
-from ..book import DECAY, Book, Run, always, k, n
+from ..book import DECAY, Book, Quantities, always, k, n
 from ..kernel import Consider, Have, Induction, Specialise, Unfold, Use
 from ..optimizer import eps, eta, g, rho, x1
 from ..terms import All, At, Equal, Every, If, Power, Sequence, Term, Total, t
@@ -26,7 +26,7 @@ def write(book: Book) -> None:
     _running_total(book, book.adagrad)
 
 
-def _either_rule(book: Book, run: Run) -> None:
+def _either_rule(book: Book, run: Quantities) -> None:
     r, step, x, divisor = run.r, run.step, run.x, run.denominator(t)
     book.add(
         f"{run.name}-rule",
@@ -100,7 +100,7 @@ def weighted_sum(
     )
 
 
-def _moving_average(book: Book, run: Run) -> None:
+def _moving_average(book: Book, run: Quantities) -> None:
     r, says = run.r, "In r, a squared gradient that is k rounds old weighs (1−ρ)·ρᵏ."
     weighted_sum(book, "rmsprop-weights", says, r, rho, 2)
     weights = Total(t, Sequence(k, (1 - rho) * Power(k, rho)), 0)
@@ -135,7 +135,7 @@ def _moving_average(book: Book, run: Run) -> None:
     )
 
 
-def _running_total(book: Book, run: Run) -> None:
+def _running_total(book: Book, run: Quantities) -> None:
     total = run.r
     book.add(
         "adagrad-sum",

@@ -7,9 +7,9 @@ from sympy import sqrt
 from ...deviations import Formula
 from ...rules import Round
 from ...rules.adam import corrected_mean, corrected_square
-from ..book import Book, Run, always, beta1, beta2, by_squares, c, k, n
+from ..book import Book, Quantities, always, beta1, beta2, by_squares, c, k, n
 from ..kernel import Have, Induction, Proof, Specialise, Unfold, Use
-from ..optimizer import AnyRound, Optimizer, Terms, eps, eta, g, rho, x1
+from ..optimizer import ArbitraryRound, Terms, Unrolled, eps, eta, g, rho, x1
 from ..terms import Abs, All, At, Equal, Every, If, Power, Sequence, Term, Total, put, t
 from .accumulators import weighted_sum
 
@@ -19,7 +19,7 @@ ADMISSIBLE = (*DECAYS, eps > 0, t >= 1)
 g_t, eta_t = At(g, t), At(eta, t)
 
 
-def mean(run: Run, index: Term) -> Term:
+def mean(run: Quantities, index: Term) -> Term:
     return run.optimizer.term("mean", index, run.inputs)
 
 
@@ -43,7 +43,7 @@ def write(book: Book) -> None:
     _no_momentum(book, run.given({beta1: 0}))
 
 
-def _rule(book: Book, run: Run) -> None:
+def _rule(book: Book, run: Quantities) -> None:
     m, v, x = mean(run, t), run.r(t), run.x
     nonnegative = book.add(
         "adam-nonnegative",
@@ -75,7 +75,7 @@ def _rule(book: Book, run: Run) -> None:
 
 
 def _corrections(book: Book) -> None:
-    number: Any = AnyRound(t)
+    number: Any = ArbitraryRound(t)
     at = Round({"beta1": beta1, "beta2": beta2}, {}, number, eta_t, x1, g_t)
     first, second = (Total(t, Sequence(k, (1 - b) * Power(k, b)), 0) for b in BETAS)
     corrected = corrected_mean(Terms(), at, first), corrected_square(Terms(), at, second)
@@ -92,7 +92,7 @@ def _corrections(book: Book) -> None:
     )
 
 
-def _constant(book: Book, run: Run) -> None:
+def _constant(book: Book, run: Quantities) -> None:
     m, v = mean(run, t), run.r(t)
     averages = book.add(
         "adam-constant",
@@ -117,9 +117,9 @@ def _constant(book: Book, run: Run) -> None:
     )
 
 
-def _no_momentum(book: Book, run: Run) -> None:
+def _no_momentum(book: Book, run: Quantities) -> None:
     rule = Formula(book.rmsprop.optimizer.rule).having("bias-correction").rule
-    corrected = Run(Optimizer(rule, "corrected"), {rho: beta2})
+    corrected = Quantities(Unrolled(rule, "corrected"), {rho: beta2})
     same = Equal(corrected.r(t), run.r(t))
     book.add(
         "adam-no-momentum",

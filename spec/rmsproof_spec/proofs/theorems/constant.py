@@ -3,7 +3,7 @@
 import sympy
 from sympy import Ne, Rational, sqrt
 
-from ..book import DECAY, Book, Run, always, by_squares, c, n, rate
+from ..book import DECAY, Book, Quantities, always, by_squares, c, n, rate
 from ..kernel import Consider, Have, Induction, Proof, Specialise, Take, Unfold, Use
 from ..optimizer import eps, eta, g, rho
 from ..terms import Abs, Equal, Every, If, Limit, Power, Sequence, Term, delta, t, threshold
@@ -15,12 +15,12 @@ WORKED = {c: 2, rate: TENTH, eps: 0}
 ADMISSIBLE = (Ne(c, 0), rate > 0, eps >= 0)
 
 
-def _weight(run: Run, index: Term) -> Term:
+def _weight(run: Quantities, index: Term) -> Term:
     """The total weight of the first gradients in the accumulator."""
     return 1 - Power(index, rho) if run.decays else index
 
 
-def _weight_is_positive(book: Book, run: Run, index: Term = t) -> Proof:
+def _weight_is_positive(book: Book, run: Quantities, index: Term = t) -> Proof:
     return (Use(book["power-below-base"], {n: index}),) if run.decays else ()
 
 
@@ -62,7 +62,7 @@ def write(book: Book) -> None:
     )
 
 
-def _closed_forms(book: Book, run: Run) -> None:
+def _closed_forms(book: Book, run: Quantities) -> None:
     weight, r, step = _weight(run, t), run.r(t), run.step(t)
     unfold = Unfold(r, Power(t, rho)) if run.decays else Unfold(r)
     total = "1 − ρᵗ" if run.decays else "t"
@@ -90,7 +90,7 @@ def _closed_forms(book: Book, run: Run) -> None:
     )
 
 
-def _rmsprop_limit(book: Book, run: Run) -> None:
+def _rmsprop_limit(book: Book, run: Quantities) -> None:
     gap = rate * m / (m * w + eps) - rate * m / (m + eps)
     divisors = (m * w + eps) * (m + eps)
     close = book.add(
@@ -152,7 +152,7 @@ def _rmsprop_limit(book: Book, run: Run) -> None:
     )
 
 
-def _worked_example(book: Book, run: Run) -> None:
+def _worked_example(book: Book, run: Quantities) -> None:
     step, weight, later = run.step, _weight(run, t), _weight(run, t + 1)
     formula, limit = ("0.1/√(1 − ρᵗ)", TENTH) if run.decays else ("0.1/√t", sympy.S.Zero)
     closed = book.add(

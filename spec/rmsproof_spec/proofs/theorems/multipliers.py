@@ -2,7 +2,7 @@
 
 from sympy import Rational, oo, sqrt
 
-from ..book import Book, Run, always, j, rate
+from ..book import Book, Quantities, always, j, rate
 from ..kernel import Consider, Have, Induction, Specialise, Take, Unfold, Use
 from ..optimizer import eps, g, rho
 from ..terms import Equal, Every, If, Limit, Power, Sequence, Term, bound, delta, t, threshold
@@ -13,7 +13,7 @@ from .steps import h
 ADMISSIBLE = (rate > 0, eps > 0)
 
 
-def multiplier(run: Run, index: Term) -> Term:
+def multiplier(run: Quantities, index: Term) -> Term:
     return rate / run.denominator(index)
 
 
@@ -44,7 +44,7 @@ def write(book: Book) -> None:
         )
 
 
-def _adagrad(book: Book, run: Run) -> None:
+def _adagrad(book: Book, run: Quantities) -> None:
     total, now = run.r, multiplier(run, t)
     nonnegative, root = Use(book["adagrad-nonnegative"]), sqrt(total(t))
     book.add(

@@ -5,8 +5,8 @@ from sympy import Ne, Rational
 from ...deviations import Formula
 from ...dialects import Declared
 from ...rules import RULES
-from ..book import Book, Run, always, j
-from ..optimizer import Optimizer, eps, eta, g, rho, x1
+from ..book import Book, Quantities, always, j
+from ..optimizer import Unrolled, eps, eta, g, rho, x1
 from ..terms import Equal, Sequence
 
 # Two gradients, the second 0, chosen so that every root is rational.
@@ -34,7 +34,7 @@ def write(book: Book) -> None:
         run = plain.given(INPUTS[plain.name])
         for _, name, declared, index, *steps in (w for w in WITNESSES if w[0] == run.name):
             formula = Formula(RULES[run.name]).having(declared.name, declared.value)
-            neighbour = Run(Optimizer(formula.rule, name), run.inputs)
+            neighbour = Quantities(Unrolled(formula.rule, name), run.inputs)
             (change,) = formula.changes
             ours, theirs = run.step(index), neighbour.step(index)
             book.add(

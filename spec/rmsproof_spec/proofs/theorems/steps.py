@@ -5,7 +5,7 @@ import sympy
 from sympy import Ne, sqrt
 
 from ...rules import Round, advance
-from ..book import Book, Run, always, by_squares, c, j
+from ..book import Book, Quantities, always, by_squares, c, j
 from ..kernel import Consider, Have, Induction, Unfold, Use
 from ..optimizer import Terms, eps, eta, g, rho
 from ..terms import Abs, All, At, Equal, If, Sequence, Term, t
@@ -37,7 +37,7 @@ def write(book: Book) -> None:
         _coordinates(book, run)
 
 
-def _size(book: Book, run: Run) -> None:
+def _size(book: Book, run: Quantities) -> None:
     r, step, x = run.r, run.step, run.x
     nonnegative, root, floor = book[f"{run.name}-nonnegative"], sqrt(r(t)), sqrt(run.gain)
     admissible = (*run.domain, t >= 1, eta_t > 0, eps > 0)
@@ -82,7 +82,7 @@ def _size(book: Book, run: Run) -> None:
     )
 
 
-def _symmetries(book: Book, run: Run) -> None:
+def _symmetries(book: Book, run: Quantities) -> None:
     r, step, x = run.r, run.step, run.x
     nonnegative = book[f"{run.name}-nonnegative"]
     negated = run.given({g: Sequence(j, -At(g, j))})
@@ -125,7 +125,7 @@ def _symmetries(book: Book, run: Run) -> None:
     )
 
 
-def _coordinates(book: Book, run: Run) -> None:
+def _coordinates(book: Book, run: Quantities) -> None:
     """Run one round on a vector, as the array band does."""
     pair = (run, run.given({g: h}))
 

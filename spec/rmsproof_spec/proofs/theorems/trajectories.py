@@ -3,7 +3,7 @@
 import sympy
 from sympy import Ne
 
-from ..book import DECAY, Book, Run, always, c, j, k, n, rate
+from ..book import DECAY, Book, Quantities, always, c, j, k, n, rate
 from ..kernel import Consider, Have, Induction, Specialise, Unfold, Use
 from ..optimizer import eps, eta, g, rho
 from ..terms import All, At, Equal, Every, If, Limit, Power, Sequence, Where, put, t
@@ -19,7 +19,7 @@ def write(book: Book) -> None:
     _settling(book, book.rmsprop.given({g: always(c), eta: always(rate)}))
 
 
-def _prefixes(book: Book, run: Run) -> None:
+def _prefixes(book: Book, run: Quantities) -> None:
     other, nonnegative = run.given({g: h, eta: theta}), book[f"{run.name}-nonnegative"]
     same_inputs = All(Equal(At(h, k), At(g, k)), Equal(At(theta, k), At(eta, k)))
     agree = Every(k, If(All(k >= 1, k <= t), same_inputs))
@@ -70,7 +70,7 @@ def _prefixes(book: Book, run: Run) -> None:
     )
 
 
-def _settling(book: Book, run: Run) -> None:
+def _settling(book: Book, run: Quantities) -> None:
     r, p = run.r, Power(t, rho)
     closed = book["rmsprop-constant"]
     book.add(
