@@ -18,7 +18,7 @@ from ..model.report import Report, Result
 from ..render.summary import findings_by_case, grouped, in_u, some
 
 Cause: TypeAlias = tuple[str, float | None, str]  # a finding, its constant, and how a case fails
-Numeral: TypeAlias = Annotated[str, Meta(pattern=r"^(nan|-?(inf|\d+(\.\d+)?(e[-+]\d+)?))$")]
+StoredNumber: TypeAlias = Annotated[str, Meta(pattern=r"^(nan|-?(inf|\d+(\.\d+)?(e[-+]\d+)?))$")]
 
 GROWTH = 1.5  # an unexplained error may reach this many times its accepted size
 
@@ -41,7 +41,7 @@ class Baseline(Struct, frozen=True, kw_only=True):
     known: tuple[Known, ...]
     coverage: dict[str, dict[str, int]]  # cases judged, by algorithm/format and then by family
     conventions: dict[str, str] = {}  # these two are as in the report
-    default_moves: dict[str, dict[str, Numeral]] = {}
+    default_moves: dict[str, dict[str, StoredNumber]] = {}
 
 
 def read_baseline(path: Path) -> Baseline:
