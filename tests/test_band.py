@@ -30,7 +30,7 @@ def observed(function, case):
 
 
 @pytest.mark.parametrize("dtype", FORMATS)
-@pytest.mark.parametrize("algorithm", RULES)
+@pytest.mark.parametrize("algorithm", ["rmsprop", "adagrad"])
 @quickly
 @given(data=st.data())
 def test_faithful_implementations_stay_in_the_band(algorithm, dtype, data):

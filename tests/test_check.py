@@ -132,7 +132,7 @@ def test_the_layout_has_no_power_of_two_period(coordinates):
 
 def test_a_passing_check_imports_neither_sympy_nor_a_framework():
     program = (
-        "import sys, rmsproof; assert rmsproof.check('numpy').passed;"
+        "import sys, rmsproof; assert rmsproof.check('numpy', dtype='float32').passed;"
         "print({'sympy', 'torch', 'jax', 'keras', 'numba', 'hypothesis'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

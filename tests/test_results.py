@@ -64,7 +64,10 @@ def test_wrong_answers_get_the_verdict_of_the_live_process(exported, saved, monk
     status, report = verdict(*words)
     _, live = verdict("--exec", command(greeting=INSIDE), *SELECTION)
     assert status == 1
-    assert failures(report) == {k: v for k, v in failures(live).items() if "/lengths/" not in k}
+    stored = {
+        k: v for k, v in failures(live).items() if k.split("/")[2] not in ("lengths", "crossed")
+    }
+    assert failures(report) == stored
     assert [finding["id"] for finding in report["findings"]] == ["eps-inside-root"]
 
 

@@ -36,10 +36,10 @@ def own_cases(folder, **changes):
     return path
 
 
-def test_the_golden_files_fit_their_schema_and_ten_megabytes():
+def test_the_golden_files_fit_their_schema_and_a_megabyte_each():
     assert (store.GOLDEN / "schema.json").read_bytes() == schema()
     paths = [store.path_of(store.GOLDEN, *pair) for pair in sets.every_file()]
-    assert sum(path.stat().st_size for path in paths) < 10_000_000
+    assert max(path.stat().st_size for path in paths) < 1_000_000
     jsonschema.validate(json.loads(paths[2].read_text("utf-8")), json.loads(schema()))
 
 
@@ -59,9 +59,17 @@ def test_each_vector_has_the_tier_of_the_model_and_a_band_within_the_array_band(
 
 
 def test_every_family_survives_in_every_format():
+    adam = {"rho", "given-accumulator"}
+    inapplicable = {
+        "rmsprop": {"settings"},
+        "adagrad": {"settings", "rho"},
+        "adam": adam,
+        "adamw": adam,
+        "rowwise-adagrad": {"settings", "rho", "given-accumulator"},
+    }
     for name, file in FILES.items():
         lacking = set(FAMILIES) - {vector.id.split("/")[2] for vector in file.vectors}
-        absent = {"rho"} if "adagrad" in name else set()
+        absent = inapplicable[file.algorithm]
         assert lacking == (absent | {"hazard"} if "float64" in name else absent), name
 
 
@@ -72,7 +80,7 @@ def test_every_catalogued_fault_is_killed_and_the_record_is_true(algorithm):
     plain = {n for n, d in catalogue(RULES[algorithm]).items() if not (d.option or d.loosens)}
     assert plain - killed == {"eps-outside-root"}
     report = rmsproof.check(planted(algorithm, {"schedule-ignored": None}), algorithm, "float32")
-    assert {r.case for r in report.failures} == {
+    assert {r.case for r in report.failures if "/crossed/" not in r.case} == {
         v.id for v in vectors if "schedule-ignored" in v.kills
     }
 

@@ -35,9 +35,11 @@ def _in_round(shifted: Callable[[int], int]) -> Correction:
 
 
 def _multiplied(stage: str) -> tuple[Edit, ...]:
-    return replacing(
-        stage, lambda a, at, v: a.rounded(v * a.total_weight(at.s[_BETA[stage]], at.t))
-    )
+    def multiplied(a: AnyArithmetic, at: AnyRound, v: Number) -> Number:
+        weight = a.total_weight(at.s[_BETA[stage]], at.t)
+        return a.rounded(v * a.absolute(weight))  # a traced band cannot see the weight's sign
+
+    return replacing(stage, multiplied)
 
 
 def _stored(stage: str) -> tuple[Edit, ...]:
