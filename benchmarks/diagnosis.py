@@ -62,7 +62,7 @@ def verdict(algorithm, faults, report, rng):
     )
 
 
-def main(count=300, seed=2027):
+def main(count=300, seed=2028):
     tally, seconds = Counter(), []
     for i in range(count):
         rng = np.random.default_rng([seed, i])

@@ -140,6 +140,19 @@ def test_a_guarded_division_under_momentum_has_no_epsilon():
     assert findings(Guarded, "adagrad").keys() == {"eps-absent", "hidden-momentum"}
 
 
+@pytest.mark.parametrize(
+    ("rho", "others"),
+    [
+        (0.8003727551699495, ["eps-squared-inside-root"]),
+        (0.5917276844607673, ["accumulator-averaged", "eps-floor-inside-root"]),
+    ],
+)
+def test_an_average_is_not_taken_for_a_decaying_sum_and_a_scale(rho, others):
+    faults = {"rmsprop-for-adagrad": rho} | dict.fromkeys(others)
+    report = rmsproof.check(planted("adagrad", faults), "adagrad", "float64")
+    assert {finding.id: finding.value for finding in report.findings} == pytest.approx(faults)
+
+
 def test_decay_after_the_step():
     def adagrad(x, g, state, lr, eps, weight_decay=0.0):
         state += g * g

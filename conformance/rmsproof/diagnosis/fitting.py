@@ -128,8 +128,8 @@ def _is_fraction(change: Change) -> bool:
 
 
 def _grid(constant: Constant) -> Array:
-    if constant.kind == "fraction":
-        return np.append(1 / (1 + np.exp(-np.linspace(-7, 10, GRID))), 0)
+    if constant.kind == "fraction":  # the loss is sharp about a decay's true value
+        return np.append(1 / (1 + np.exp(-np.linspace(-7, 10, 3 * GRID))), 0)
     usual = np.geomspace(max(constant.low, 1e-3), min(constant.high, 30), GRID // 2)
     return np.concatenate([np.geomspace(constant.low, constant.high, GRID), usual, [1]])
 

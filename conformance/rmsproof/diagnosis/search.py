@@ -237,6 +237,12 @@ class Search:
             new = formula.changed(Change(move))
             if self._size(new) <= self.most and new != formula:
                 found.append(fitter.scanned(formula, Change(move)) if move.constant else new)
+        # A change and a scale together may stand in for one other change of the same part.
+        scales = [c for c in differences(self.expected, formula) if c.name == "lr-scaled"]
+        if scales:
+            changed = {change.deviation.part for change in formula.changes} - {"lr"}
+            rivals = (Change(move) for move in moves if move.constant and move.part in changed)
+            found += [fitter.scanned(formula.without(*scales), rival) for rival in rivals]
         found = [fitter.refined(new, ROUGHLY) for new in found]
         if formula == self.expected and "lr" in parts and self.most > 1:
             found += filter(None, [_rescaled(new, fitter) for new in found])
