@@ -19,16 +19,22 @@ RUNS = [
     (10, 1_000_000, float64, 1, {}),
     (10, 1_000_000, bfloat16, 0.02, {}),
     (10, 1_000_000, float16, 0.02, {"eps": 1e-3}),
+    (10, 1_000_000, float32, 1, {"betas": (0.9, 0.999)}),
     (600, 40_000, float32, 1, {"momentum": 0.9, "weight_decay": 0.01}),
     (1_000, 40_000, float32, 1, {}),
     (3_000, 1_000, float32, 1, {}),
 ]
 
 
+def optimizer_of(p, settings):
+    kind = torch.optim.Adam if "betas" in settings else torch.optim.RMSprop
+    return kind([p], lr=0.01, **settings)
+
+
 def record(rounds, size, dtype, scale, settings):
     torch.manual_seed(0)
     p, grads = (scale * torch.randn(size)).to(dtype), torch.randn(rounds, size).to(dtype)
-    optimizer, x = torch.optim.RMSprop([p], **settings), [p.clone()]
+    optimizer, x = optimizer_of(p, settings), [p.clone()]
     for p.grad in grads:
         optimizer.step()
         x.append(p.clone())
@@ -37,7 +43,7 @@ def record(rounds, size, dtype, scale, settings):
 
 def replay(x, grads, settings):
     p = x[0].to(float64, copy=True)
-    optimizer = torch.optim.RMSprop([p], **settings)
+    optimizer = optimizer_of(p, settings)
     tolerance = 0.1 if x.dtype.itemsize == 2 else 1e-3  # loose enough for these runs to pass
     for after, g in zip(x[1:], grads, strict=True):
         p.grad = g.double()
@@ -46,7 +52,8 @@ def replay(x, grads, settings):
 
 
 def audit(x, grads, settings):
-    assert rmsproof.audit(x, grads, **{"lr": 0.01, "rho": 0.99, "eps": 1e-8} | settings).passed
+    rule = {"algorithm": "adam"} if "betas" in settings else {"rho": 0.99}
+    assert rmsproof.audit(x, grads, **{"lr": 0.01, "eps": 1e-8} | rule | settings).passed
 
 
 def seconds(way, *arguments):
@@ -68,7 +75,11 @@ def main():
         x, grads = record(rounds, size, dtype, scale, settings)
         ours, theirs = (seconds(way, x, grads, settings) for way in (audit, replay))
         name = [str(dtype).removeprefix("torch."), f"x about {scale}"]
-        cells = [", ".join(name + [s for s in settings if s != "eps"]), f"{rounds:,}", f"{size:,}"]
+        cells = [
+            ", ".join(name + [s.replace("betas", "Adam") for s in settings if s != "eps"]),
+            f"{rounds:,}",
+            f"{size:,}",
+        ]
         cells += (f"{grads.numel() / wall / 1e6:,.0f}" for wall, _ in (ours, theirs))
         cells += (f"{slow / fast:.1f}×" for fast, slow in zip(ours, theirs, strict=True))
         print(f"| {' | '.join(cells)} |", flush=True)
