@@ -161,7 +161,11 @@ def by_rows():
         assert isclose(sum_hi - exact, reach, rel_tol=1e-5), "the upper end of a mean"
     alone = band(ROWWISE_ADAGRAD, Model.native(FLOAT32), replace(run, rows=None))
     assert alone.step.tolist() == [[-3 / 2, 21 / 8, -9 / 4]], "the steps of rows of one"
-    return 6
+    g = np.array([[2.0**64, 1, 1, 1]])
+    run = Run({"eps": 1.0}, np.ones(1), 0 * g, g, rows=np.array([2, 2]))
+    void = np.isinf(band(ROWWISE_ADAGRAD, Model.native(FLOAT32), run).step_hi)
+    assert void.tolist() == [[True, True, False, False]], "the rows that an overflow reaches"
+    return 10
 
 
 def witnessed(rule, fmt):

@@ -166,7 +166,7 @@ class Rounding(Arithmetic[Interval[E]], Generic[E]):
         shares = self.share(v, cast(int, np.repeat(rows, rows)))
         lo, hi = (cast(E, row_sums(cast(Array, end), rows)) for end in (shares.lo, shares.hi))
         # An overflow in one element reaches all of its row.
-        self.void = row_sums(np.zeros(rows.sum()) + cast(Array, self.void), rows) > 0
+        self.void = row_sums(cast(Array, self.void), rows) > 0
         return Interval(self.ends, lo, hi, shares.nonnegative)
 
     def share(self, v: Interval[E], n: int) -> Interval[E]:
