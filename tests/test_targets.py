@@ -300,7 +300,7 @@ def test_files_modules_and_names(tmp_path, monkeypatch):
         (RIGHT, "missing.py", "no such file"),
         (RIGHT, "mine.py:step", "has no 'step'"),
         (RIGHT, "mine.py:np.pi", "not a function"),
-        (RIGHT, "torhc", "one of keras, mlx"),
+        (RIGHT, "torhc", "one of fbgemm, keras"),
         (RIGHT, "", "expected file.py"),
         ("x = 1", "mine.py", "nothing named rmsprop or adagrad"),
         ("def f(:", "mine.py", r"SyntaxError.*line 1"),
