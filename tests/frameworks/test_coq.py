@@ -35,7 +35,7 @@ EDITS = {
     "eps-inside": (ROOT, 'a.sqrt(a.add(r, at.s["eps"]))', "Rules.v"),
     "gain": ("(1 - rho) * a.square(g)", "rho * a.square(g)", "Rules.v"),
     "no-memory": ('a.sum(at.before["accumulator"], a.square(g))', "a.sum(a.square(g))", "Rules.v"),
-    "start": ("(a), a.number(0)", "(a), a.number(1)", "Rules.v"),
+    "start": ("self.first else a.number(0)", "self.first else a.number(1)", "Rules.v"),
     "sign": (f"else {STEP}", f"else -{STEP}", "Rules.v"),
     "cancelling": (f"else {STEP}", f"else a.quotient({STEP}, g, g)", "Rules.v"),
     "equality": (f"else {STEP}", f"else g if g == 7 else {STEP}", "branches on a value"),

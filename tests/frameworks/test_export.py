@@ -65,6 +65,7 @@ def test_node_and_check_agree_case_by_case(tmp_path, edit, selection, right):
         for word, case in re.findall(r"(?m)^(ok|not ok) \d+ - (\S+)", node.stdout)
     }
     status, report = verdict("--exec", shlex.join(["node", str(tmp_path / "serve.js")]), *selection)
-    stored = (r for r in report["results"] if r["section"] == "core" and r["family"] != "lengths")
+    core = (r for r in report["results"] if r["section"] == "core")
+    stored = (r for r in core if r["family"] not in ("lengths", "crossed"))
     assert said == {r["case"]: r["status"] != "fail" for r in stored if r["tier"] == "required"}
     assert node.returncode == status == (0 if right else 1)

@@ -96,6 +96,7 @@ def test_findings(begin, optimizer, algorithm, findings):
         step = begin(optimizer, x.copy(), lr[0], **settings)  # these cases have no schedule
         return [x, *(np.array(step(g)) for g in grads)]
 
-    report = rmsproof.check(hidden, algorithm, "float32", cases=CASES)
+    cases = [family for family in CASES if family != "rho" or algorithm == "rmsprop"]
+    report = rmsproof.check(hidden, algorithm, "float32", cases=cases)
     assert report.passed == (not findings)
     assert {finding.id: finding.value for finding in report.findings} == findings

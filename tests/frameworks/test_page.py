@@ -69,7 +69,7 @@ def test_a_targets_words_stay_text(opened):
 
 
 def test_a_real_report_fits_a_laptop_and_a_phone(opened):
-    page = opened(rmsproof.check("numpy", cases=["epsilon", "hazard"]))
+    page = opened(rmsproof.check("numpy", ("rmsprop", "adagrad"), cases=["epsilon", "hazard"]))
     assert page.locator("#plots svg").count() == 8
     assert (
         page.locator("#grid").bounding_box()["width"] <= page.locator("h1").bounding_box()["width"]

@@ -8,7 +8,7 @@ from itertools import chain, count, takewhile
 import numpy as np
 
 from rmsproof_spec.deviations import Change, Deviation, Formula, catalogue
-from rmsproof_spec.formats import Array
+from rmsproof_spec.formats import BFLOAT16, Array
 
 from .evidence import Batch, joined
 from .fitting import LAST_DIGITS, ROUGHLY, Fitter
@@ -224,7 +224,11 @@ class Search:
             self._fits_samples, unstable_forms(formula, fitter.sample)
         )
         if not (rival or self.odd):
-            loose = chain(loose, narrowings(formula, fitter.sample, self._fits_samples))
+            # A scale that is nearly 1 may be the rounding of a setting, seen at one value.
+            scales = (c for c in differences(self.expected, formula) if c.name.endswith("-scaled"))
+            slight = (c for c in scales if abs((c.value or 0) - 1) <= BFLOAT16.u)
+            for base in dict.fromkeys((formula.without(*slight), formula)):
+                loose = chain(loose, narrowings(base, fitter.sample, self._fits_samples))
         return next(map(fitter.snapped, loose), None)
 
     def _neighbours(
